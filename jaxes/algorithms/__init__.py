@@ -1,0 +1,1 @@
+"""Training algorithms, each a pure `init` and `step`."""

@@ -1,0 +1,36 @@
+"""What the training loop needs of an algorithm."""
+
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    import jax
+
+    from jaxes.envs import Env
+    from jaxes.policies import Agent, Policy
+    from jaxes.rollouts import Engine
+
+
+class Algorithm(Protocol):
+    name: str  # as `--algo` spells it
+    env: "Env"
+    policy: "Policy"
+    engine: "Engine"
+    settings: Any  # a frozen dataclass of plain values, one field for each flag
+    custom: tuple[str, ...]  # arguments given as Python objects, which `settings` cannot record
+
+    def init(self, key: "jax.Array") -> Any:
+        """A pytree whose shapes and dtypes never change, with all that a resume needs."""
+
+    def step(self, state: Any) -> tuple[Any, dict[str, "jax.Array"]]:
+        """One iteration, and scalar metrics.
+
+        The metrics hold `return_mean`, `return_max` and `return_min` (NaN if there is no return
+        yet), `env_steps` (live steps in this iteration), `failed` (how many members or
+        environments met a value that is not finite) and `all_failed`.
+        """
+
+    def agent(self, state: Any) -> "Agent":
+        """The policy that the search now believes in."""
+
+    def score(self, agent: "Agent", keys: "jax.Array") -> "jax.Array":
+        """An agent's return on each of `keys` [episode], on the training engine. It is pure."""

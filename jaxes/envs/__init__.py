@@ -1,0 +1,16 @@
+"""Environments of every family behind one protocol."""
+
+from jaxes.envs.protocol import Env, Transition
+from jaxes.envs.registry import env_names, make_env, resolve_name
+from jaxes.envs.spaces import Box, Discrete, Space
+
+__all__ = [
+    "Box",
+    "Discrete",
+    "Env",
+    "Space",
+    "Transition",
+    "env_names",
+    "make_env",
+    "resolve_name",
+]

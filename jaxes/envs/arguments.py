@@ -1,0 +1,27 @@
+"""Check `env_args` against what an environment accepts."""
+
+import inspect
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from jaxes.errors import JaxesError, unknown_name
+
+
+def keyword_defaults(factory: Callable[..., Any]) -> dict[str, Any]:
+    parameters = inspect.signature(factory).parameters.values()
+    return {
+        p.name: p.default for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+    }
+
+
+def check_arguments(env_name: str, args: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
+    for name, value in args.items():
+        if name not in defaults:
+            raise unknown_name(f"{env_name} argument", name, defaults)
+        default = defaults[name]
+        # Text would otherwise pass for a true flag, or fail deep inside the physics.
+        if isinstance(default, bool) and isinstance(value, str):
+            raise JaxesError(f"{env_name} argument {name} must be true or false, not {value!r}")
+        if isinstance(default, numbers.Real) and isinstance(value, str | list | tuple):
+            raise JaxesError(f"{env_name} argument {name} must be a number, not {value!r}")

@@ -1,0 +1,47 @@
+"""The interface between an environment family and the rest of jaxes."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxes.envs.spaces import Box, Discrete, Space
+
+
+class Transition(NamedTuple):
+    state: Any
+    obs: Any  # at an episode's end this is its last observation, never that of a reset
+    reward: jax.Array
+    terminated: jax.Array  # the task ended
+    truncated: jax.Array  # the time limit, `Env.max_steps`, was reached
+
+
+class Env(ABC):
+    """Pure functions of one episode. `jax.vmap` or `jaxes.fuse` makes a batch of them.
+
+    `step` never resets, and its state has the shapes and dtypes of `reset`'s.
+    """
+
+    family: str
+    name: str  # "family:id"; for the user's own object, the id is its class name
+    is_custom: bool = False  # the user's own object, which the name cannot rebuild
+    args: dict[str, Any]  # the `env_args` that it was made with
+    backend: str | None = None
+    observation_space: Space
+    action_space: Box | Discrete
+    max_steps: int
+
+    @abstractmethod
+    def reset(self, key: jax.Array) -> tuple[Any, Any]:
+        """The first state and observation."""
+
+    @abstractmethod
+    def step(self, key: jax.Array, state: Any, action: jax.Array) -> Transition:
+        """One step. `key` is fresh for each."""
+
+    @abstractmethod
+    def with_max_steps(self, max_steps: int) -> "Env":
+        """The same environment with another time limit."""
+
+    def __repr__(self) -> str:
+        return self.name if self.backend is None else f"{self.name} ({self.backend})"

@@ -1,0 +1,91 @@
+"""A flax module fitted to an environment's observations and actions."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxes.envs import Box, Discrete, Env, make_env
+from jaxes.errors import JaxesError
+from jaxes.policies.actions import output_size, to_action
+from jaxes.policies.modules import as_pure
+from jaxes.policies.networks import Network
+from jaxes.policies.statistics import RunningStats
+
+
+class Policy:
+    """Pure functions of one observation. `outputs` replaces the action space's size."""
+
+    def __init__(self, env: Env, module: Any, outputs: int | None = None) -> None:
+        self.module = module
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self.outputs = outputs or output_size(env.action_space)
+        if isinstance(module, Network):
+            module = module.clone(outputs=self.outputs)
+        example = self._encode(self.blank_observation())
+        self.init, self._apply, self.initial_carry = as_pure(module, example)
+        self.param_shapes = jax.eval_shape(self.init, jax.random.key(0))
+        self.size = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(self.param_shapes))
+        given, _ = jax.eval_shape(self._apply, self.param_shapes, example, self.initial_carry())
+        if getattr(given, "size", None) != self.outputs:
+            raise JaxesError(
+                f"{type(module).__name__} returns {getattr(given, 'shape', type(given).__name__)} "
+                f"but {env.name} needs one array of {self.outputs} outputs; change its last layer"
+            )
+
+    def apply(
+        self, params: Any, stats: RunningStats | None, obs: Any, carry: Any
+    ) -> tuple[jax.Array, Any]:
+        """Logits or values before squashing, [output], and the next carry, from a raw `obs`."""
+        outputs, next_carry = self._apply(params, self.inputs(stats, obs), carry)
+        next_carry = jax.tree.map(lambda x, old: x.astype(jnp.result_type(old)), next_carry, carry)
+        return outputs.reshape(self.outputs), next_carry
+
+    def action(self, outputs: jax.Array) -> jax.Array:
+        return to_action(self.action_space, outputs)
+
+    def inputs(self, stats: RunningStats | None, obs: Any) -> Any:
+        """What the module sees: Box parts standardised by `stats`, Discrete parts one-hot."""
+        encoded, structure = jax.tree.flatten(self._encode(obs))
+        if stats is None:
+            return structure.unflatten(encoded)
+        standard = iter(stats.normalize(self.measured(obs)))
+        spaces = jax.tree.leaves(self.observation_space)
+        return structure.unflatten(
+            next(standard) if isinstance(space, Box) else part
+            for space, part in zip(spaces, encoded, strict=True)
+        )
+
+    def measured(self, obs: Any) -> list[jax.Array]:
+        """The parts of an observation that statistics are kept of."""
+        spaces, structure = jax.tree.flatten(self.observation_space)
+        parts = zip(spaces, structure.flatten_up_to(obs), strict=True)
+        return [jnp.asarray(x, float) for space, x in parts if isinstance(space, Box)]
+
+    def empty_stats(self) -> RunningStats:
+        return RunningStats.empty(self.measured(self.blank_observation()))
+
+    def blank_observation(self) -> Any:
+        return jax.tree.map(
+            lambda s: jnp.zeros(s.shape, s.dtype) if isinstance(s, Box) else jnp.int32(0),
+            self.observation_space,
+        )
+
+    def _encode(self, obs: Any) -> Any:
+        def encode(space: Box | Discrete, x: Any) -> jax.Array:
+            x = jnp.asarray(x)
+            expected = space.shape if isinstance(space, Box) else ()
+            if jnp.shape(x) != expected:
+                raise JaxesError(
+                    f"the policy takes one observation of shape {expected}, not {jnp.shape(x)}; "
+                    "use jax.vmap for a batch"
+                )
+            return jnp.asarray(x, float) if isinstance(space, Box) else jax.nn.one_hot(x, space.n)
+
+        return jax.tree.map(encode, self.observation_space, obs)
+
+
+def init_params(env: Any, policy: Any, key: jax.Array) -> Any:
+    """Fresh weights of one policy for `env`. `jax.vmap` over `key` gives a population."""
+    return Policy(make_env(env), policy).init(key)

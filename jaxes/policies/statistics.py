@@ -1,0 +1,115 @@
+"""Running means and variances of observations."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+_VARIANCE_FLOOR = 1e-6
+_CLIP = 10.0  # standard deviations; bounds a feature that was constant until now
+
+
+class Moments(NamedTuple):
+    """The statistics of some samples. `mean` and `squares` have one sample's structure."""
+
+    samples: jax.Array
+    mean: Any
+    squares: Any  # sum of squared distances from the mean
+
+    @classmethod
+    def empty(cls, sample: Any) -> "Moments":
+        zeros = jax.tree.map(jnp.zeros_like, sample)
+        return cls(jnp.zeros((), jnp.int32), zeros, zeros)
+
+    def add(self, sample: Any) -> "Moments":
+        """Welford's update, which loses nothing when the mean dwarfs the spread."""
+        samples = self.samples + 1
+        share = 1 / samples.astype(float)
+        mean = jax.tree.map(lambda m, x: m + (x - m) * share, self.mean, sample)
+        squares = jax.tree.map(
+            lambda s, x, old, new: s + (x - old) * (x - new), self.squares, sample, self.mean, mean
+        )
+        return Moments(samples, mean, squares)
+
+    def pooled(self, keep: jax.Array) -> "Moments":
+        """Merge a batch of moments, of `keep`'s shape, leaving out those where it is false."""
+        axes = tuple(range(keep.ndim))
+        counts = jnp.where(keep, self.samples, 0).astype(float)
+        total = counts.sum()
+
+        def kept_sum(x: jax.Array, weights: jax.Array) -> jax.Array:
+            weights = weights.reshape(weights.shape + (1,) * (x.ndim - keep.ndim))
+            return jnp.where(weights > 0, weights * x, 0).sum(axes)
+
+        shares = counts / jnp.maximum(total, 1)
+        rough = jax.tree.map(lambda m: kept_sum(m, shares), self.mean)
+        # A second pass removes the first's rounding, so a constant feature's mean is exact.
+        mean = jax.tree.map(lambda m, r: r + kept_sum(m - r, shares), self.mean, rough)
+        squares = jax.tree.map(
+            lambda s, m, centre: (
+                kept_sum(s, jnp.sign(counts)) + kept_sum((m - centre) ** 2, counts)
+            ),
+            self.squares,
+            self.mean,
+            mean,
+        )
+        return Moments(total, mean, squares)
+
+
+class RunningStats(NamedTuple):
+    """Statistics over a whole run.
+
+    Each array has a leading axis of two: a value and its rounding error. Without the second,
+    float32 stops moving once a batch is less than 1e-7 of all the samples so far.
+    """
+
+    samples: jax.Array
+    mean: Any
+    variance: Any
+
+    @classmethod
+    def empty(cls, sample: Any) -> "RunningStats":
+        def zeros() -> Any:
+            return jax.tree.map(lambda x: jnp.zeros((2, *x.shape), x.dtype), sample)
+
+        return cls(jnp.zeros(2), zeros(), zeros())
+
+    def update(self, batch: Moments) -> "RunningStats":
+        """Chan's merge. A feature whose batch has overflowed keeps the statistics that it had."""
+        samples = _accumulate(self.samples, batch.samples)
+        share = batch.samples / jnp.maximum(samples[0], 1)
+
+        def merge(mean: Any, variance: Any, batch_mean: Any, squares: Any) -> tuple[Any, Any]:
+            shift = (batch_mean - mean[0]) - mean[1]
+            spread = squares / jnp.maximum(batch.samples, 1) + (1 - share) * shift * shift
+            finite = jnp.isfinite(spread)
+            return (
+                _accumulate(mean, jnp.where(finite, share * shift, 0)),
+                _accumulate(variance, jnp.where(finite, share * (spread - variance[0]), 0)),
+            )
+
+        parts = (self.mean, self.variance, batch.mean, batch.squares)
+        return RunningStats(
+            samples,
+            jax.tree.map(lambda *leaves: merge(*leaves)[0], *parts),
+            jax.tree.map(lambda *leaves: merge(*leaves)[1], *parts),
+        )
+
+    def normalize(self, sample: Any) -> Any:
+        """Standardise a sample. Until the first update it passes unchanged."""
+        started = self.samples[0] > 0
+        limit = jnp.where(started, _CLIP, jnp.inf)
+
+        def standardise(x: jax.Array, mean: jax.Array, variance: jax.Array) -> jax.Array:
+            scale = jnp.where(started, jax.lax.rsqrt(variance[0] + _VARIANCE_FLOOR), 1)
+            return jnp.clip((x - mean[0]) * scale, -limit, limit)
+
+        return jax.tree.map(standardise, sample, self.mean, self.variance)
+
+
+def _accumulate(pair: jax.Array, amount: jax.Array) -> jax.Array:
+    """Add to a (value, error) pair with Knuth's two-sum."""
+    addend = (pair[1] + amount).astype(pair.dtype)
+    total = pair[0] + addend
+    taken = total - pair[0]
+    return jnp.stack([total, (pair[0] - (total - taken)) + (addend - taken)])

@@ -1,0 +1,131 @@
+"""`rollout` and `evaluate`: the evaluator for users who bring their own search or agent."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxes.envs import Env, make_env
+from jaxes.errors import JaxesError, check_count
+from jaxes.policies import Agent, Network, Policy, RunningStats
+from jaxes.rollouts.episode import Episode
+from jaxes.rollouts.evaluator import Evaluator
+
+# Folded into a scoring seed, so that its episodes are not those of training with that seed.
+_SCORING_STREAM = 0x5C09E
+
+
+class Rollout(NamedTuple):
+    returns: jax.Array  # [member, episode]; NaN where an episode met a value that is not finite
+    lengths: jax.Array  # [member, episode]
+    last_obs: Any  # [member, episode, ...]
+
+
+class Evaluation(NamedTuple):
+    return_mean: float
+    return_std: float
+    returns: np.ndarray  # [episode]
+    lengths: np.ndarray  # [episode]
+
+
+def rollout(
+    env: Any,
+    policy: Any,
+    params: Any,
+    key: jax.Array,
+    *,
+    episodes: int = 1,
+    max_steps: int | None = None,
+    stats: RunningStats | None = None,
+    engine: str = "auto",
+) -> Rollout:
+    """Play `episodes` with each member of `params` [member, ...], all on the same seeds.
+
+    Observations reach the policy raw, unless `stats` (an agent's) are given. This is pure, and
+    works under `jax.jit`.
+    """
+    check_count("episodes", episodes)
+    fitted, run = _prepare(env, _Hashable(policy), max_steps, engine, stats is not None)
+    _check_population(fitted, params)
+    played = run(params, stats, jax.random.split(typed_key(key), episodes))
+    return Rollout(played.total_reward, played.length, played.last_obs)
+
+
+def evaluate(
+    agent: Agent,
+    env: Any,
+    episodes: int = 128,
+    *,
+    seed: int = 0,
+    max_steps: int | None = None,
+    engine: str = "vmap",
+) -> Evaluation:
+    """Score an agent on seeds that no training run uses, by default on the stock `step`."""
+    check_count("episodes", episodes)
+    check_count("seed", seed, least=0)
+    module = _Hashable(agent.policy.module)
+    fitted, run = _prepare(env, module, max_steps, engine, agent.stats is not None)
+    alone = jax.tree.map(lambda x: x[None], agent.params)
+    _check_population(fitted, alone)
+    key = jax.random.fold_in(jax.random.key(seed), _SCORING_STREAM)
+    played = run(alone, agent.stats, jax.random.split(key, episodes))
+    returns = np.asarray(played.total_reward[0], np.float64)
+    lengths = np.asarray(played.length[0])
+    return Evaluation(float(returns.mean()), float(returns.std()), returns, lengths)
+
+
+def typed_key(key: jax.Array) -> jax.Array:
+    """Accept `jax.random.PRNGKey` as well as `jax.random.key`."""
+    if not hasattr(key, "dtype"):
+        raise JaxesError(f"expected a random key such as jax.random.key(0), not {key!r}")
+    is_typed = jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
+    return key if is_typed else jax.random.wrap_key_data(key)
+
+
+def with_horizon(env: Any, max_steps: int | None) -> Env:
+    made = make_env(env)
+    if max_steps is None or max_steps == made.max_steps:
+        return made
+    check_count("max_steps", max_steps)
+    return made.with_max_steps(max_steps)
+
+
+class _Hashable:
+    """A module as a cache key. The user's own may be unhashable, so it counts by identity."""
+
+    def __init__(self, module: Any) -> None:
+        self.module = module
+
+    def __hash__(self) -> int:
+        return hash(type(self.module))
+
+    def __eq__(self, other: Any) -> bool:
+        return self.module is other.module or (
+            isinstance(self.module, Network) and self.module == other.module
+        )
+
+
+@functools.lru_cache(maxsize=16)
+def _prepare(
+    env: Any, policy: _Hashable, max_steps: int | None, engine: str, with_stats: bool
+) -> tuple[Policy, Callable[..., Episode]]:
+    """Cached, so that calls in a Python loop compile once."""
+    with jax.core.eval_context():
+        env = with_horizon(env, max_steps)
+        fitted = Policy(env, policy.module)
+        return fitted, jax.jit(Evaluator(env, fitted, engine, with_stats))
+
+
+def _check_population(policy: Policy, params: Any) -> None:
+    wanted = dict(jax.tree.leaves_with_path(policy.param_shapes))
+    given = dict(jax.tree.leaves_with_path(params))
+    if wanted and all(path in given and given[path].shape == wanted[path].shape for path in wanted):
+        raise JaxesError("params need a leading member axis; for one policy add it with x[None]")
+    for path, leaf in wanted.items():
+        if path not in given or given[path].shape[1:] != leaf.shape:
+            raise JaxesError(
+                f"the weights do not fit this policy and environment: params"
+                f"{jax.tree_util.keystr(path)} must have the shape {leaf.shape} for each member"
+            )

@@ -1,0 +1,47 @@
+"""Decide, by rule, how much of a rollout becomes a kernel."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxes.compiler import FuseError, as_kernel
+from jaxes.envs import Box, Env
+from jaxes.errors import check_choice
+from jaxes.rollouts.episode import Step
+
+ENGINES = ("auto", "fused", "vmap")
+
+
+class Engine(NamedTuple):
+    name: str  # "fused" or "vmap"
+    detail: str  # what the kernel holds, or why there is none
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.detail})"
+
+
+def choose_engine(requested: str, kernels: Mapping[str, Callable[[], Any]]) -> Engine:
+    """The first of `kernels` that compiles. Each entry traces one, and may raise `FuseError`."""
+    check_choice("engine", requested, ENGINES)
+    if requested == "vmap":
+        return Engine("vmap", "as requested")
+    for holds, trace in kernels.items():
+        try:
+            trace()
+        except FuseError as error:
+            reason = str(error)
+        else:
+            return Engine("fused", holds)
+    if requested == "fused":
+        raise FuseError(f"{reason}; use the engine 'auto' or 'vmap'")
+    return Engine("vmap", reason)
+
+
+def step_kernel(env: Env) -> Step:
+    """`env.step` such that `jax.vmap` of it is one kernel. Raises `FuseError` if it cannot be."""
+    step, key, space = as_kernel(env.step), jax.random.key(0), env.action_space
+    action = jnp.zeros(space.shape, space.dtype) if isinstance(space, Box) else jnp.int32(0)
+    jax.eval_shape(step, key, jax.eval_shape(env.reset, key)[0], action)
+    return step

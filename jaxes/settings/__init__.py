@@ -1,0 +1,1 @@
+"""Hyperparameters as plain values. Nothing here imports JAX, so the command's help is instant."""
