@@ -18,8 +18,11 @@ class Algorithm(Protocol):
     settings: Any  # a frozen dataclass of plain values, one field for each flag
     custom: tuple[str, ...]  # arguments given as Python objects, which `settings` cannot record
 
-    def init(self, key: "jax.Array") -> Any:
-        """A pytree whose shapes and dtypes never change, with all that a resume needs."""
+    def init(self, key: "jax.Array", agent: "Agent | None" = None) -> Any:
+        """A pytree whose shapes and dtypes never change, with all that a resume needs.
+
+        With `agent`, training starts from its weights and statistics.
+        """
 
     def step(self, state: Any) -> tuple[Any, dict[str, "jax.Array"]]:
         """One iteration, and scalar metrics.
@@ -34,3 +37,10 @@ class Algorithm(Protocol):
 
     def score(self, agent: "Agent", keys: "jax.Array") -> "jax.Array":
         """An agent's return on each of `keys` [episode], on the training engine. It is pure."""
+
+
+class Restartable(Algorithm, Protocol):
+    """An algorithm whose metrics hold `stalled`. When that is true, the loop starts it anew."""
+
+    def restarted(self) -> "Restartable":
+        """The same search with a larger population, and one restart fewer left."""

@@ -30,11 +30,13 @@ class ES:
     strategy: Strategy
     evaluator: Evaluator
 
-    def init(self, key: jax.Array) -> ESState:
+    def init(self, key: jax.Array, agent: Agent | None = None) -> ESState:
         weights_key, search_key, run_key = jax.random.split(typed_key(key), 3)
-        weights, _ = ravel_pytree(self.policy.init(weights_key))
+        weights, _ = ravel_pytree(self.policy.init(weights_key) if agent is None else agent.params)
         search = self.strategy.init(search_key, weights)
         stats = self.policy.empty_stats() if self.settings.normalize_obs else None
+        if stats is not None and agent is not None and agent.stats is not None:
+            stats = agent.stats
         return ESState(jax.random.key_data(run_key), jnp.int32(0), search, stats)
 
     def step(self, state: ESState) -> tuple[ESState, dict[str, jax.Array]]:
