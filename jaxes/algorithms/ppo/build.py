@@ -1,0 +1,109 @@
+"""`jaxes.ppo`: from the user's arguments to an iteration."""
+
+import dataclasses
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from jaxes.algorithms.ppo.actor_critic import Networks
+from jaxes.algorithms.ppo.devices import Devices
+from jaxes.algorithms.ppo.distributions import Categorical, Gaussian
+from jaxes.algorithms.ppo.iteration import PPO
+from jaxes.algorithms.ppo.learner import Learner
+from jaxes.algorithms.ppo.loss import Objective
+from jaxes.algorithms.ppo.minibatches import check_sizes
+from jaxes.envs import Box
+from jaxes.errors import JaxesError, check_choice
+from jaxes.policies import GRU, MLP, Network, Policy
+from jaxes.rollouts import Evaluator, with_horizon
+from jaxes.rollouts.stream import Collector
+from jaxes.settings.ppo import PPOSettings
+
+_SCHEDULED = ("learning_rate", *Objective._fields)
+_HIDDEN = (64, 64)
+_ADAM_EPSILON = 1e-5
+
+
+def ppo(
+    env: Any,
+    policy: Any = None,
+    *,
+    critic: Any = None,
+    optimizer: optax.GradientTransformation | None = None,
+    max_steps: int | None = None,
+    engine: str = "auto",
+    axis_name: Any = None,
+    **settings: Any,
+) -> PPO:
+    """PPO on `env`, as a pure `init(key)` and `step(state)`.
+
+    Args:
+        env: from `make_env`, or anything that it accepts.
+        policy: a flax module; `MLP(hidden=(64, 64))` if left out.
+        critic: a flax module with one output. If left out, a built-in policy gets a critic of
+            its own shape, and the user's module gets an MLP, or a GRU if it is recurrent.
+        optimizer: any optax optimizer, in place of Adam at `learning_rate`.
+        max_steps: replaces the environment's own time limit.
+        engine: "auto", "fused" or "vmap".
+        axis_name: the axis of the `pmap` or `shard_map` that `init` and `step` run in. Its
+            devices divide the environments among them, and average gradients and statistics.
+        **settings: the fields of `PPOSettings`, such as `num_envs`, `unroll` and `discount`.
+            Real numbers may be traced. `learning_rate`, `ratio_clip`, `value_clip`,
+            `value_weight` and `entropy_weight` may be schedules of the iteration.
+    """
+    for name, value in settings.items():
+        check_choice("setting", name, (field.name for field in dataclasses.fields(PPOSettings)))
+        if callable(value) and name not in _SCHEDULED:
+            raise JaxesError(f"{name} cannot be a schedule; only {', '.join(_SCHEDULED)} can")
+    chosen = PPOSettings(**settings)
+    if optimizer is not None and {"learning_rate", "learning_rate_decay"} & set(settings):
+        raise JaxesError("optimizer brings its own learning rate; pass one or the other")
+    if critic is not None and chosen.critic_hidden:
+        raise JaxesError("critic brings its own layers; pass it or critic_hidden, not both")
+    objects = {"critic": critic, "optimizer": optimizer}
+    custom = [k for k, v in settings.items() if not isinstance(v, numbers.Real | tuple | list)]
+    custom += [name for name, given in objects.items() if given is not None]
+
+    env = with_horizon(env, max_steps)
+    policy = MLP(hidden=_HIDDEN) if policy is None else policy
+    space = env.action_space
+    networks = Networks(
+        Policy(env, policy),
+        Policy(env, _critic_for(policy, chosen) if critic is None else critic, outputs=1),
+        Gaussian(space, chosen.initial_std) if isinstance(space, Box) else Categorical(),
+    )
+    check_sizes(chosen, networks.recurrent, devices=1)
+    learner = Learner(
+        networks,
+        chosen,
+        Devices(axis_name),
+        _adam(chosen) if optimizer is None else lambda iteration: optimizer,
+        lambda iteration: Objective(
+            *(_at(iteration, getattr(chosen, n)) for n in Objective._fields)
+        ),
+    )
+    collector = Collector(env, engine)
+    evaluator = Evaluator(env, networks.policy, engine, chosen.normalize_obs)
+    return PPO(tuple(custom), collector, learner, evaluator)
+
+
+def _critic_for(policy: Any, settings: PPOSettings) -> Network:
+    if not isinstance(policy, Network):
+        policy = (GRU if hasattr(policy, "initial_carry") else MLP)(hidden=_HIDDEN)
+    return policy.clone(hidden=settings.critic_hidden or policy.hidden)
+
+
+def _adam(settings: PPOSettings) -> Callable[[jax.Array], optax.GradientTransformation]:
+    def at(iteration: jax.Array) -> optax.GradientTransformation:
+        left = settings.learning_rate_decay ** jnp.minimum(iteration / settings.decay_iterations, 1)
+        return optax.adam(_at(iteration, settings.learning_rate) * left, eps=_ADAM_EPSILON)
+
+    return at
+
+
+def _at(iteration: jax.Array, setting: Any) -> Any:
+    return setting(iteration) if callable(setting) else setting

@@ -1,0 +1,193 @@
+"""One iteration: collect, estimate advantages, learn."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxes.algorithms.ppo.actor_critic import ActorCritic, Weights
+from jaxes.algorithms.ppo.advantages import discounted_sums, generalised_advantages, usable_steps
+from jaxes.algorithms.ppo.devices import Devices
+from jaxes.algorithms.ppo.learner import Learner, Metrics
+from jaxes.algorithms.ppo.loss import Experience
+from jaxes.algorithms.ppo.minibatches import check_sizes
+from jaxes.algorithms.ppo.scaling import absorb, typical_size
+from jaxes.envs import Env
+from jaxes.policies import Agent, Policy, RunningStats
+from jaxes.rollouts import Engine, Evaluator, typed_key
+from jaxes.rollouts.stream import Collector, Outcome, Steps, Stream, choose
+from jaxes.settings.ppo import PPOSettings
+
+
+class Environments(NamedTuple):
+    """[env, ...]: the only part of the state that is divided among devices."""
+
+    streams: Stream
+    carry: Any
+    reward_sums: jax.Array  # discounted, so far in each episode
+
+
+class PPOState(NamedTuple):
+    key: jax.Array  # raw key data; every iteration folds its number into it
+    iteration: jax.Array
+    weights: Weights
+    optimizer: Any
+    stats: RunningStats | None  # of observations
+    reward_stats: RunningStats | None  # of `reward_sums`
+    envs: Environments
+
+
+@dataclass(frozen=True, eq=False)
+class PPO:
+    custom: tuple[str, ...]
+    collector: Collector
+    learner: Learner
+    evaluator: Evaluator
+    name: str = "ppo"
+
+    def init(self, key: jax.Array, agent: Agent | None = None) -> PPOState:
+        settings, networks, count = self.settings, self.learner.networks, self._envs_here()
+        weights_key, reset_key, run_key = jax.random.split(typed_key(key), 3)
+        weights = networks.init(weights_key)
+        stats = self.policy.empty_stats() if settings.normalize_obs else None
+        if agent is not None:
+            weights = weights._replace(policy=agent.params)
+            stats = agent.stats if stats is not None and agent.stats is not None else stats
+        envs = Environments(
+            self.collector.start(self.devices.keys(reset_key, count)),
+            jax.vmap(networks.initial_carry, axis_size=count)(),
+            jnp.zeros(count),
+        )
+        return PPOState(
+            jax.random.key_data(run_key),
+            jnp.int32(0),
+            weights,
+            self.learner.optimizer(jnp.int32(0)).init(weights),
+            stats,
+            RunningStats.empty(jnp.zeros(())) if settings.normalize_rewards else None,
+            self.devices.own(envs),
+        )
+
+    def step(self, state: PPOState) -> tuple[PPOState, Metrics]:
+        key = jax.random.fold_in(typed_key(state.key), state.iteration)
+        collect_key, learn_key = jax.random.split(key)
+        envs, stats = state.envs, state.stats
+
+        actor = ActorCritic(self.learner.networks, state.weights, stats)
+        keys = self.devices.keys(collect_key, self._envs_here())
+        streams, carry, steps = self.collector.collect(
+            actor, envs.streams, envs.carry, keys, self.settings.unroll
+        )
+        outcome = steps.outcome
+        usable = usable_steps(outcome.failed | ~jnp.isfinite(steps.cut_value), outcome.ended)
+        steps = _blank_unless(usable, steps)
+
+        rewards, reward_sums, reward_stats = self._rewards(state, steps.outcome, usable)
+        experience, explained = self._experience(steps, rewards, usable)
+        (weights, optimizer), metrics = self.learner.learn(
+            learn_key,
+            state.iteration,
+            (state.weights, state.optimizer),
+            stats,
+            experience,
+            envs.carry,
+        )
+        # Only now: the ratio must compare policies that see the same inputs.
+        if stats is not None:
+            measured = jax.vmap(jax.vmap(self.policy.measured))(steps.obs)
+            stats = absorb(stats, measured, usable, self.devices)
+
+        metrics |= self._episode_metrics(streams, outcome) | {"explained_variance": explained}
+        updates = self.settings.epochs * self.settings.minibatches
+        metrics["all_failed"] |= metrics["skipped_updates"] == updates
+        envs = Environments(streams, carry, reward_sums)
+        after = PPOState(
+            state.key, state.iteration + 1, weights, optimizer, stats, reward_stats, envs
+        )
+        return after, metrics
+
+    def agent(self, state: PPOState) -> Agent:
+        return Agent(self.policy, state.weights.policy, state.stats)
+
+    def score(self, agent: Agent, keys: jax.Array) -> jax.Array:
+        return self.evaluator.returns(agent.params, agent.stats, keys)
+
+    @property
+    def settings(self) -> PPOSettings:
+        return self.learner.settings
+
+    @property
+    def devices(self) -> Devices:
+        return self.learner.devices
+
+    @property
+    def env(self) -> Env:
+        return self.collector.env
+
+    @property
+    def policy(self) -> Policy:
+        return self.learner.networks.policy
+
+    @property
+    def engine(self) -> Engine:
+        return self.collector.engine
+
+    def _envs_here(self) -> int:
+        check_sizes(self.settings, self.learner.networks.recurrent, self.devices.count())
+        return self.settings.num_envs // self.devices.count()
+
+    def _rewards(
+        self, state: PPOState, outcome: Outcome, usable: jax.Array
+    ) -> tuple[jax.Array, jax.Array, RunningStats | None]:
+        """The rewards to learn from, and the next `reward_sums` and `reward_stats`."""
+        settings, totals, stats = self.settings, state.envs.reward_sums, state.reward_stats
+        rewards = jnp.clip(outcome.reward, -1, 1) if settings.clip_rewards else outcome.reward
+        if stats is not None:
+            sums, totals = discounted_sums(totals, rewards, outcome.ended, settings.discount)
+            stats = absorb(stats, sums, usable, self.devices)
+            rewards /= typical_size(stats)
+        return rewards * settings.reward_scale, totals, stats
+
+    def _experience(
+        self, steps: Steps, rewards: jax.Array, usable: jax.Array
+    ) -> tuple[Experience, jax.Array]:
+        """Also the share of the targets' variance that the critic explained."""
+        settings, values, ended = self.settings, steps.notes.value, steps.outcome.ended
+        advantages = generalised_advantages(
+            rewards, values, steps.cut_value, ended, settings.discount, settings.gae_lambda
+        )
+        targets = values + advantages
+        count, (mean, _), (squares, target_squares) = self.devices.moments(
+            (advantages, targets), usable
+        )
+        if settings.normalize_advantages:
+            advantages = (advantages - mean) / (jnp.sqrt(squares / jnp.maximum(count, 1)) + 1e-8)
+        explained = jnp.where(target_squares > 0, 1 - squares / target_squares, jnp.nan)
+        return Experience(steps.obs, steps.notes, advantages, targets, ended, usable), explained
+
+    def _episode_metrics(self, streams: Stream, outcome: Outcome) -> Metrics:
+        finished = (outcome.ended & ~outcome.failed).any(axis=0)
+        returns, failed, working = self.devices.gather(
+            (
+                streams.last_return,
+                outcome.failed.any(axis=0).sum(),
+                (finished | ~streams.last_failed).sum(),
+            )
+        )
+        return {
+            "return_mean": jnp.nanmean(returns),
+            "return_max": jnp.nanmax(returns),
+            "return_min": jnp.nanmin(returns),
+            # Every step is live, and the settings keep their number below 2**31.
+            "env_steps": jnp.int32(self.settings.num_envs * self.settings.unroll),
+            "failed": failed.sum(),
+            "all_failed": working.sum() == 0,
+        }
+
+
+def _blank_unless(usable: jax.Array, steps: Steps) -> Steps:
+    """A weight of zero would not keep NaN out of a sum or a gradient, so the steps become zeros."""
+    blank = jax.tree.map(jnp.zeros_like, steps)
+    blank = blank._replace(outcome=blank.outcome._replace(ended=steps.outcome.ended))
+    return jax.vmap(jax.vmap(choose))(usable, steps, blank)

@@ -1,0 +1,90 @@
+"""Epochs of gradient steps on one iteration's experience."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from jaxes.algorithms.ppo.actor_critic import ActorCritic, Networks, Weights
+from jaxes.algorithms.ppo.devices import Devices
+from jaxes.algorithms.ppo.loss import Experience, Objective
+from jaxes.algorithms.ppo.minibatches import deal, take_steps
+from jaxes.policies import RunningStats
+from jaxes.rollouts.stream import choose
+from jaxes.settings.ppo import PPOSettings
+
+Metrics = dict[str, jax.Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    networks: Networks
+    settings: PPOSettings
+    devices: Devices
+    # Both are functions of the iteration.
+    optimizer: Callable[[jax.Array], optax.GradientTransformation]
+    objective: Callable[[jax.Array], Objective]
+
+    def learn(
+        self,
+        key: jax.Array,
+        iteration: jax.Array,
+        start: tuple[Weights, Any],
+        stats: RunningStats | None,
+        experience: Experience,
+        carry: Any,
+    ) -> tuple[tuple[Weights, Any], Metrics]:
+        """The next weights and optimizer state. `stats` and `carry` are as collection began."""
+        optimizer, objective = self.optimizer(iteration), self.objective(iteration)
+        recurrent = self.networks.recurrent
+
+        def loss(weights: Weights, cards: jax.Array) -> tuple[jax.Array, Metrics]:
+            if recurrent:
+                steps = jax.tree.map(lambda x: x[:, cards], experience)
+            else:
+                steps = take_steps(experience, cards)
+            first = jax.tree.map(lambda x: x[cards], carry)
+            actor = ActorCritic(self.networks, weights, stats)
+            review = actor.review(steps.obs, steps.decision.sample, steps.ended, first)
+            return objective(review, steps)
+
+        def descend(now: tuple[Weights, Any], cards: jax.Array) -> tuple[Any, Metrics]:
+            weights, optimizer_state = now
+            local = jax.grad(loss, has_aux=True)(self.devices.own(weights), cards)
+            gradient, metrics = self.devices.mean(local)
+            gradient, finite = clip_gradient(gradient, self.settings.max_grad_norm)
+            updates, optimizer_state = optimizer.update(gradient, optimizer_state, weights)
+            weights = optax.apply_updates(weights, updates)
+            weights = weights._replace(log_std=self.networks.distribution.bounded(weights.log_std))
+            after = choose(finite & (usable_share > 0), (weights, optimizer_state), now)
+            return after, metrics | {"skipped_updates": ~finite}
+
+        def epoch(now: tuple[Weights, Any], key: jax.Array) -> tuple[Any, Metrics]:
+            cards = experience.usable.shape[1] if recurrent else experience.usable.size
+            return jax.lax.scan(
+                descend, now, deal(key, cards, self.settings.minibatches, self.devices)
+            )
+
+        usable_share = self.devices.mean(experience.usable.mean(dtype=float))
+        end, each = jax.lax.scan(epoch, start, jax.random.split(key, self.settings.epochs))
+        skipped = {"skipped_updates": each.pop("skipped_updates").sum()}
+        return end, {name: x.mean() / usable_share for name, x in each.items()} | skipped
+
+
+def clip_gradient(gradient: Weights, longest: Any) -> tuple[Weights, jax.Array]:
+    """Cut each network's gradient to the length `longest`, unless that is 0. Is it finite?
+
+    Cut as one, the critic's would set the size of the policy's steps.
+    """
+
+    def clip(part: Any) -> tuple[Any, jax.Array]:
+        norm = optax.tree.norm(part)
+        scale = jnp.where((longest > 0) & (norm > longest), longest / norm, 1)
+        return jax.tree.map(lambda x: x * scale.astype(x.dtype), part), norm
+
+    (policy, log_std), policy_norm = clip((gradient.policy, gradient.log_std))
+    critic, critic_norm = clip(gradient.critic)
+    return Weights(policy, log_std, critic), jnp.isfinite(policy_norm + critic_norm)

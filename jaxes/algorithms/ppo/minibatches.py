@@ -1,0 +1,56 @@
+"""Deal an iteration's steps into minibatches, the same ones on any number of devices."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxes.algorithms.ppo.devices import Devices
+from jaxes.errors import JaxesError
+from jaxes.settings.ppo import PPOSettings
+
+
+def deal(key: jax.Array, cards: int, minibatches: int, devices: Devices) -> jax.Array:
+    """The numbers below `cards`, as [minibatch, card].
+
+    Each block of consecutive numbers gives one, at random, to each minibatch. So none has to
+    cross between devices, and nothing long is sorted.
+    """
+    order_key, turn_key = jax.random.split(key)
+    blocks = cards // minibatches
+    turns = jax.vmap(lambda key: jax.random.randint(key, (), 0, minibatches))(
+        devices.keys(turn_key, blocks)
+    )
+    order = jax.random.permutation(order_key, minibatches)
+    places = order[(jnp.arange(minibatches)[:, None] + turns) % minibatches]
+    return jnp.arange(blocks) * minibatches + places
+
+
+def take_steps(tree: Any, cards: jax.Array) -> Any:
+    """Single steps of [time, env, ...], numbered one environment after another: [1, card, ...]."""
+
+    def take(x: jax.Array) -> jax.Array:
+        steps, envs = x.shape[:2]
+        flat = x.reshape(steps * envs, *x.shape[2:])
+        return flat.at[cards % steps * envs + cards // steps].get(mode="promise_in_bounds")[None]
+
+    return jax.tree.map(take, tree)
+
+
+def check_sizes(settings: PPOSettings, recurrent: bool, devices: int) -> None:
+    """A recurrent network's minibatches hold whole environments. Others hold single steps."""
+    envs, minibatches = settings.num_envs, settings.minibatches
+    cards_each = 1 if recurrent else settings.unroll
+    unit = devices * minibatches // math.gcd(minibatches, cards_each)
+    if envs % unit == 0:
+        return
+    what = f"{envs} environments" + ("" if recurrent else f" of {settings.unroll} steps")
+    why = " for a recurrent network" if recurrent else ""
+    where = f" on {devices} devices" if devices > 1 else ""
+    below = envs // unit * unit
+    nearest = " or ".join(str(size) for size in (below, below + unit) if size)
+    raise JaxesError(
+        f"{what} do not divide into {minibatches} minibatches{why}{where}; "
+        f"set num_envs to {nearest}"
+    )

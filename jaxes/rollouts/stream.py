@@ -1,0 +1,202 @@
+"""Environments that never stop: each starts a new episode as soon as one ends."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+
+from jaxes.compiler import as_kernel
+from jaxes.envs import Env
+from jaxes.policies.actions import output_size, to_action
+from jaxes.rollouts.engine import choose_engine, step_kernel
+from jaxes.rollouts.episode import Step, _all_finite
+
+# Outside a kernel, environments reset in groups of this share of the batch.
+_RESET_GROUPS = 16
+
+
+class Actor(Protocol):
+    """A stochastic policy, as functions of one observation."""
+
+    def initial_carry(self) -> Any: ...
+
+    def noise(self, key: jax.Array, steps: int) -> jax.Array:
+        """The randomness of so many actions, [time, ...]."""
+
+    def act(self, noise: jax.Array, obs: Any, carry: Any) -> tuple[jax.Array, Any, Any]:
+        """An action, notes to keep about it, and the next carry."""
+
+    def value(self, obs: Any, carry: Any) -> jax.Array:
+        """The worth of the rest of an episode."""
+
+
+class Stream(NamedTuple):
+    state: Any  # any keys in it are raw data, except during `collect`
+    obs: Any
+    total_reward: jax.Array  # so far in this episode
+    length: jax.Array
+    last_return: jax.Array  # of the last episode that finished; NaN until there is one
+    last_failed: jax.Array  # the last episode did not finish, but failed
+
+
+class Outcome(NamedTuple):
+    reward: jax.Array
+    terminated: jax.Array
+    ended: jax.Array  # for any reason: the next step belongs to a new episode
+    failed: jax.Array  # a reward, an observation or the actor's output was not finite
+
+
+class Steps(NamedTuple):
+    """What happened, [time, env, ...]."""
+
+    obs: Any
+    notes: Any
+    outcome: Outcome
+    # Where a time limit or the end of collection cuts an episode short, the value of its last
+    # observation. Elsewhere it is zero.
+    cut_value: jax.Array
+
+
+Advanced = tuple[Stream, Outcome, Any]  # the last is the observation before any reset
+
+
+class Collector:
+    """A batch of streams, on the engine that suits them."""
+
+    def __init__(self, env: Env, engine: str) -> None:
+        self.env = env
+        self._state_types, _ = jax.eval_shape(env.reset, jax.random.key(0))
+        self._advance: Callable[..., Advanced] = functools.partial(_advance_batch, env, env.step)
+
+        def fuse_both() -> None:
+            kernel = as_kernel(functools.partial(_advance_one, env))
+
+            def trace(key: jax.Array) -> Advanced:
+                action = to_action(env.action_space, jnp.zeros(output_size(env.action_space)))
+                return kernel(key, _first(env, key), action, jnp.bool_(True))
+
+            jax.eval_shape(trace, jax.random.key(0))
+            self._advance = jax.vmap(kernel)
+
+        def fuse_step() -> None:
+            self._advance = functools.partial(_advance_batch, env, step_kernel(env))
+
+        kernels = {"environment steps and resets": fuse_both, "environment steps": fuse_step}
+        self.engine = choose_engine(engine, kernels)
+
+    def start(self, keys: jax.Array) -> Stream:
+        """A stream for each of `keys` [env]."""
+        return self._with_raw_keys(jax.vmap(functools.partial(_first, self.env))(keys))
+
+    def collect(
+        self, actor: Actor, streams: Stream, carry: Any, keys: jax.Array, steps: int
+    ) -> tuple[Stream, Any, Steps]:
+        """Take `steps` steps. `streams`, the actor's `carry` and `keys` are [env, ...]."""
+
+        def draw(key: jax.Array) -> tuple[jax.Array, jax.Array]:
+            noise_key, step_key = jax.random.split(key)
+            return actor.noise(noise_key, steps), jax.random.split(step_key, steps)
+
+        def advance(now: tuple[Stream, Any], drawn: Any) -> tuple[tuple[Stream, Any], Steps]:
+            (before, carry), (noise, step_keys, is_last) = now, drawn
+            actions, notes, carry = jax.vmap(actor.act)(noise, before.obs, carry)
+            sound = jax.vmap(_all_finite)((notes, carry))
+            after, outcome, last_obs = self._advance(step_keys, before, actions, sound)
+            cut = (outcome.ended | is_last) & ~outcome.terminated & ~outcome.failed
+            cut_value = jax.lax.cond(
+                cut.any(),
+                lambda: jnp.where(cut, jax.vmap(actor.value)(last_obs, carry), 0),
+                lambda: jnp.zeros_like(outcome.reward),
+            )
+            carry = jax.vmap(choose, (0, None, 0))(outcome.ended, actor.initial_carry(), carry)
+            return (after, carry), Steps(before.obs, notes, outcome, cut_value)
+
+        drawn = (*jax.vmap(draw, out_axes=1)(keys), jnp.arange(steps) == steps - 1)
+        start = (self._with_typed_keys(streams), carry)
+        (streams, carry), taken = jax.lax.scan(advance, start, drawn)
+        return self._with_raw_keys(streams), carry, taken
+
+    def _with_raw_keys(self, streams: Stream) -> Stream:
+        return self._map_keys(lambda key, _: jax.random.key_data(key), streams)
+
+    def _with_typed_keys(self, streams: Stream) -> Stream:
+        def wrap(data: jax.Array, like: Any) -> jax.Array:
+            return jax.random.wrap_key_data(data, dtype=like.dtype)
+
+        return self._map_keys(wrap, streams)
+
+    def _map_keys(self, convert: Callable[[jax.Array, Any], jax.Array], streams: Stream) -> Stream:
+        def leaf(x: jax.Array, like: Any) -> jax.Array:
+            return convert(x, like) if jnp.issubdtype(like.dtype, jax.dtypes.prng_key) else x
+
+        return streams._replace(state=jax.tree.map(leaf, streams.state, self._state_types))
+
+
+def choose(condition: jax.Array, if_true: Any, if_false: Any) -> Any:
+    """`jnp.where` for pytrees."""
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def _first(env: Env, key: jax.Array) -> Stream:
+    no_return = jnp.full((), jnp.nan, float)
+    return Stream(*env.reset(key), jnp.zeros(()), jnp.int32(0), no_return, jnp.bool_(False))
+
+
+def _step(
+    env: Env, step: Step, key: jax.Array, stream: Stream, action: jax.Array, sound: jax.Array
+) -> tuple[Stream, Outcome]:
+    """One step and its accounts. If the episode ends, the state and observation are its last."""
+    after = step(key, stream.state, action)
+    total, length = stream.total_reward + after.reward, stream.length + 1
+    # The observation that an episode terminates with is never used.
+    sound &= _all_finite((total, stream.obs)) & (after.terminated | _all_finite(after.obs))
+    ended = after.terminated | after.truncated | (length >= env.max_steps) | ~sound
+    stream = Stream(
+        after.state,
+        after.obs,
+        jnp.where(ended, 0, total),
+        jnp.where(ended, 0, length),
+        jnp.where(ended & sound, total, stream.last_return),
+        jnp.where(ended, ~sound, stream.last_failed),
+    )
+    return stream, Outcome(after.reward, after.terminated, ended, ~sound)
+
+
+def _reset(env: Env, step_key: jax.Array) -> tuple[Any, Any]:
+    # Not a small number: folding in i gives the key that the step gets from a split at index i.
+    return env.reset(jax.random.fold_in(step_key, 2**31 - 1))
+
+
+def _advance_one(
+    env: Env, key: jax.Array, stream: Stream, action: jax.Array, sound: jax.Array
+) -> Advanced:
+    """For a kernel, which skips the reset unless one of its lanes needs it."""
+    stream, outcome = _step(env, env.step, key, stream, action, sound)
+    state, obs = jax.lax.cond(
+        outcome.ended, lambda: _reset(env, key), lambda: (stream.state, stream.obs)
+    )
+    return stream._replace(state=state, obs=obs), outcome, stream.obs
+
+
+def _advance_batch(
+    env: Env, step: Step, keys: jax.Array, streams: Stream, actions: jax.Array, sound: jax.Array
+) -> Advanced:
+    """`jax.vmap(_advance_one)` would reset every environment on every step, and then select.
+
+    This gathers those that have ended, so the cost follows their number.
+    """
+    streams, outcome = jax.vmap(functools.partial(_step, env, step))(keys, streams, actions, sound)
+    count = len(keys)
+
+    def reset_group(now: tuple[jax.Array, Any]) -> tuple[jax.Array, Any]:
+        waiting, current = now
+        (group,) = jnp.nonzero(waiting, size=-(-count // _RESET_GROUPS), fill_value=count)
+        fresh = jax.vmap(functools.partial(_reset, env))(keys[jnp.minimum(group, count - 1)])
+        current = jax.tree.map(lambda x, new: x.at[group].set(new, mode="drop"), current, fresh)
+        return waiting.at[group].set(False, mode="drop"), current
+
+    start = (outcome.ended, (streams.state, streams.obs))
+    _, (state, obs) = jax.lax.while_loop(lambda now: now[0].any(), reset_group, start)
+    return streams._replace(state=state, obs=obs), outcome, streams.obs
