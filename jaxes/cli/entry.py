@@ -1,0 +1,62 @@
+"""Choose the command, run it, and turn a mistake into one line."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+
+from jaxes.cli import evaluate, listing, resume, train
+from jaxes.cli.parser import Parser
+from jaxes.errors import JaxesError, check_choice
+
+# Each module has a one-line docstring, `add_arguments(parser)` and `run(arguments)`.
+_COMMANDS: dict[str, ModuleType] = {
+    "train": train,
+    "resume": resume,
+    "eval": evaluate,
+    "list": listing,
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        return 128 + signal.SIGPIPE
+    except JaxesError as error:
+        return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    return 0
+
+
+def _dispatch(words: list[str]) -> None:
+    if not words or words[0] in ("-h", "--help", "help"):
+        print(_overview())
+    elif words[0] == "--version":
+        from importlib.metadata import version  # slow to import
+
+        print("jaxes", version("jaxes"))
+    else:
+        check_choice("command", words[0], _COMMANDS)
+        command = _COMMANDS[words[0]]
+        parser = Parser(f"jaxes {words[0]}", command.__doc__)
+        command.add_arguments(parser)
+        command.run(parser.parse(words[1:]))
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:8}{module.__doc__}" for name, module in _COMMANDS.items())
+    return (
+        "usage: jaxes COMMAND ...\n\n"
+        "Train control policies with evolution strategies or PPO.\n\n"
+        f"commands:\n{commands}\n\n"
+        "Start with `jaxes train CartPole-v1`. `jaxes COMMAND --help` shows a command's flags."
+    )
+
+
+def _fail(message: str) -> int:
+    print("jaxes: error:", " ".join(message.splitlines()), file=sys.stderr)
+    return 2

@@ -1,0 +1,65 @@
+"""Score a run's best agent on episodes that training never saw."""
+
+import argparse
+import json
+import math
+from typing import TYPE_CHECKING, Any
+
+from jaxes.cli.parser import Parser
+from jaxes.cli.report import print_scores
+from jaxes.cli.startup import start_jax
+from jaxes.errors import check_count
+from jaxes.runs.folder import RunFolder
+
+if TYPE_CHECKING:
+    from jaxes.rollouts import Evaluation
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_run()
+    parser.add_argument("--episodes", type=int, default=128, metavar="N", help="default: 128")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="picks the episodes")
+    parser.add_argument("--json", action="store_true", help="print JSON, with every return")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    check_count("episodes", arguments.episodes)
+    check_count("seed", arguments.seed, least=0)
+    folder = RunFolder(arguments.run)
+    config = folder.read_config()
+    start_jax(config.setup.x64)
+
+    from jaxes.rollouts import evaluate
+    from jaxes.runs.loading import load, run_env
+
+    env, runs = run_env(folder), folder.seed_runs(config)
+    agents = [load(run.path, env=env) for run, _ in runs]
+    scores = [evaluate(agent, env, arguments.episodes, seed=arguments.seed) for agent in agents]
+    seeds = [own.loop.seed for _, own in runs]
+    if arguments.json:
+        print(json.dumps(_as_json(seeds, scores), allow_nan=False))
+    else:
+        print_scores(seeds, scores)
+
+
+def _as_json(seeds: list[int], scores: list["Evaluation"]) -> dict[str, Any]:
+    import numpy as np
+
+    from jaxes.runs.confidence import mean_and_margin
+
+    def number(x: float) -> float | None:
+        return float(x) if math.isfinite(x) else None
+
+    returns = np.concatenate([score.returns for score in scores])
+    report: dict[str, Any] = {
+        "return_mean": number(returns.mean()),
+        "return_std": number(returns.std()),
+        "returns": [number(x) for x in returns],
+        "lengths": np.concatenate([score.lengths for score in scores]).tolist(),
+    }
+    if len(scores) > 1:
+        means = [score.return_mean for score in scores]
+        mean, margin = mean_and_margin(means)
+        report["seed_means"] = {seed: number(x) for seed, x in zip(seeds, means, strict=True)}
+        report["confidence_interval"] = [number(mean - margin), number(mean + margin)]
+    return report

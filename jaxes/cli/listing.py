@@ -1,0 +1,24 @@
+"""Show the environments, algorithms and policies."""
+
+import argparse
+import textwrap
+
+from jaxes.cli.parser import Parser
+
+
+def add_arguments(parser: Parser) -> None:
+    """It has none."""
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from jaxes.envs import env_names
+    from jaxes.policies import NETWORKS
+    from jaxes.runs.objects import algorithm_names
+
+    sections = {
+        "environments": env_names(),
+        "algorithms (--algo)": algorithm_names(),
+        "policies (--policy)": list(NETWORKS),
+    }
+    for title, names in sections.items():
+        print(f"{title}:", textwrap.indent("\n".join(names), "  "), sep="\n")

@@ -1,0 +1,36 @@
+"""What the command, unlike the import, sets for the whole process."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+
+_CACHE_BYTES = 2**30
+
+
+def start_jax(x64: bool) -> None:
+    """Import JAX, with its compilation cache on unless the user has set one."""
+    import jax
+    import platformdirs
+
+    if jax.config.jax_compilation_cache_dir is None:
+        root = os.environ.get("JAXES_CACHE_DIR") or platformdirs.user_cache_dir("jaxes")
+        jax.config.update("jax_compilation_cache_dir", str(Path(root, "xla")))
+        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    if x64:
+        jax.config.update("jax_enable_x64", True)
+    show_messages()
+
+
+def show_messages() -> None:
+    logger = logging.getLogger("jaxes")
+    logger.setLevel(logging.INFO)
+    logger.handlers, logger.propagate = [_AboveTheBar()], False
+
+
+class _AboveTheBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        tqdm.write(record.getMessage(), file=sys.stderr)

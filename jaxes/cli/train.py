@@ -1,0 +1,99 @@
+"""Train a policy, and print its score."""
+
+import argparse
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from jaxes.cli.flags import add_flags, field_docs
+from jaxes.cli.parser import Parser
+from jaxes.cli.report import print_end, print_start
+from jaxes.cli.startup import start_jax
+from jaxes.runs.folder import RunFolder
+from jaxes.settings.config import Config, read_values
+from jaxes.settings.es import ESSettings
+from jaxes.settings.ppo import PPOSettings
+from jaxes.settings.resolve import check_plain_values, with_tuned
+from jaxes.settings.run import NETWORK_FIELDS, LoopSettings, Setup
+from jaxes.settings.values import convert
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.usage = "jaxes train ENV [flags]\n       jaxes train --config FILE.toml [flags]"
+    parser.epilog = "What you leave out has the value tuned for the environment and algorithm."
+    setup, loop = field_docs(Setup), field_docs(LoopSettings)
+    absent: dict[str, Any] = {"default": argparse.SUPPRESS}
+    parser.add_argument("env", metavar="ENV", nargs="?", help=setup.pop("env"), **absent)
+    parser.add_argument("--config", metavar="FILE.toml", help="Settings, which flags override.")
+    parser.add_argument(
+        "--out", metavar="DIR", help="The run's folder; by default, a new one in runs/.", **absent
+    )
+    del setup["custom"]
+    add_flags(parser.add_argument_group("what to train"), Setup, setup)
+    add_flags(parser.add_argument_group("the run"), LoopSettings, loop)
+
+    es, ppo = field_docs(ESSettings), field_docs(PPOSettings)
+    es_names, ppo_names = (list(c.__dataclass_fields__) for c in (ESSettings, PPOSettings))
+    shared = {
+        name: es[name] if es[name] == ppo[name] else f"ES: {es[name]} PPO: {ppo[name]}"
+        for name in es_names
+        if name in ppo_names
+    }
+    add_flags(parser.add_argument_group("every algorithm"), ESSettings, shared, shared)
+    for title, settings, names in (
+        ("evolution strategies", ESSettings, es_names),
+        ("ppo", PPOSettings, ppo_names),
+    ):
+        add_flags(parser.add_argument_group(title), settings, [n for n in names if n not in shared])
+
+
+def run(arguments: argparse.Namespace) -> None:
+    given = _given_values(vars(arguments))
+    out = convert("out", given.pop("out", None), str | None)
+    if out is not None:
+        RunFolder(out).check_unused()
+    given = _inherited(Config.from_values(given)) | given
+    check_plain_values(given)
+    asked = Config.from_values(given)
+    start_jax(asked.setup.x64)
+
+    from jaxes.envs import resolve_name
+    from jaxes.runs.objects import build_algorithm
+
+    # A name from a run with its own environment is in no registry; building says so.
+    name = asked.setup.env if asked.setup.custom else resolve_name(asked.setup.env)
+    config = with_tuned(given, name)
+    algo = build_algorithm(config)
+
+    from jaxes.runs.training import train_seeds
+
+    folder = RunFolder(out) if out else RunFolder.fresh(f"{name.split(':')[-1]}-{algo.name}")
+    print_start(algo, config, folder)
+    try:
+        results = train_seeds(
+            algo, out=folder.path, init_from=config.setup.init_from, **vars(config.loop)
+        )
+    finally:
+        if not out:
+            with contextlib.suppress(OSError):
+                folder.path.rmdir()  # it is empty only if the start failed
+    print_end(algo, results)
+
+
+def _given_values(flags: dict[str, Any]) -> dict[str, Any]:
+    """The config file's values under the flags'. Tables such as env_args merge key by key."""
+    file = flags.pop("config")
+    values = {} if file is None else read_values(Path(file).expanduser())
+    for name, value in flags.items():
+        both = isinstance(value, dict) and isinstance(values.get(name), dict)
+        values[name] = values[name] | value if both else value
+    return values
+
+
+def _inherited(asked: Config) -> dict[str, Any]:
+    """An agent needs the network and the inputs that it was trained with."""
+    if asked.setup.init_from is None:
+        return {}
+    source = RunFolder(asked.setup.init_from).read_config().values()
+    names = ("policy", *NETWORK_FIELDS, "normalize_obs")
+    return {name: source[name] for name in names if name in source}

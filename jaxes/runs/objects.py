@@ -1,0 +1,104 @@
+"""From a config to the objects that it names, and back."""
+
+import dataclasses
+from typing import Any
+
+import jax
+
+import jaxes.algorithms.es as evolution
+from jaxes.algorithms.ppo import ppo
+from jaxes.algorithms.protocol import Algorithm
+from jaxes.envs import Env, make_env
+from jaxes.errors import JaxesError, check_choice, unknown_name
+from jaxes.policies import NETWORKS, Network
+from jaxes.rollouts import ENGINES, with_horizon
+from jaxes.settings.config import Config
+from jaxes.settings.run import NETWORK_FIELDS, LoopSettings, Setup
+from jaxes.settings.values import guess, storable
+
+_FLAX_OR_FITTED = {"parent", "name", "outputs"}
+
+
+def algorithm_names() -> list[str]:
+    return [*evolution.strategy_names(), "ppo"]
+
+
+def build_env(setup: Setup) -> Env:
+    return with_horizon(make_env(setup.env, **setup.env_args), setup.max_steps)
+
+
+def build_network(setup: Setup) -> Network:
+    check_choice("policy", setup.policy, NETWORKS)
+    network = NETWORKS[setup.policy]
+    given = {k: v for k, v in vars(setup).items() if k in NETWORK_FIELDS and v is not None}
+    for name in given:
+        if name not in _network_fields(network):
+            raise JaxesError(f"the {setup.policy} policy has no {name}; use conv, or leave it out")
+    return network(**given)
+
+
+def build_algorithm(config: Config) -> Algorithm:
+    setup = config.setup
+    if setup.custom:
+        raise JaxesError(
+            f"this run had its own {', '.join(setup.custom)}, which no file can hold; "
+            "build the algorithm in Python and pass it to jaxes.train or jaxes.resume"
+        )
+    if setup.algo not in algorithm_names():
+        raise unknown_name("algorithm", setup.algo, algorithm_names(), "`jaxes list` shows them")
+    check_choice("engine", setup.engine, ENGINES)
+    network, env = build_network(setup), build_env(setup)
+    if setup.algo == "ppo":
+        return ppo(env, network, engine=setup.engine, **config.algorithm)
+    return evolution.es(env, network, setup.algo, engine=setup.engine, **config.algorithm)
+
+
+def describe(algo: Algorithm, loop: LoopSettings, init_from: str | None) -> Config:
+    """The config that repeats a run of `algo`, with every default filled in."""
+    env, module = algo.env, algo.policy.module
+    custom = list(algo.custom)
+    env_args = {name: value for name, value in env.args.items() if _is_plain(value)}
+    if env.is_custom or len(env_args) < len(env.args):
+        custom.append("env")
+    names = {network: name for name, network in NETWORKS.items()}
+    fields: dict[str, Any] = {}
+    if type(module) in names:
+        fields = {name: getattr(module, name) for name in _network_fields(type(module))}
+    else:
+        custom.append("policy")
+    setup = {
+        "env": env.name,
+        "env_args": env_args,
+        "max_steps": env.max_steps,
+        "algo": algo.name,
+        "policy": names.get(type(module), type(module).__name__),
+        **fields,
+        "init_from": init_from,
+        "engine": algo.engine.name,
+        "x64": jax.config.jax_enable_x64,
+        "custom": custom,
+    }
+    settings = {k: v for k, v in vars(algo.settings).items() if k not in custom}
+    if loop.eval_every is None:
+        loop = dataclasses.replace(loop, eval_every=_evaluation_interval(settings, loop))
+    return Config.from_values(storable(setup | vars(loop) | settings))
+
+
+def _evaluation_interval(settings: dict[str, Any], loop: LoopSettings) -> int:
+    """Ten iterations, or as many as keep evaluation within 4% of a population's episodes."""
+    if not settings.get("population"):
+        return 10
+    episodes = settings["population"] * settings["episodes"]
+    return max(10, -(-25 * loop.eval_episodes // episodes))
+
+
+def _network_fields(network: type[Network]) -> list[str]:
+    return [f.name for f in dataclasses.fields(network) if f.name not in _FLAX_OR_FITTED]
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether a config file would give it back."""
+    try:
+        return bool(guess(storable(value)) == (tuple(value) if isinstance(value, list) else value))
+    except TypeError:
+        return False

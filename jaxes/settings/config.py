@@ -1,0 +1,88 @@
+"""All the settings of a run, and the flat TOML file that holds them."""
+
+import dataclasses
+import io
+import json
+import tomllib
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from jaxes.errors import JaxesError, unknown_name
+from jaxes.settings.es import ESSettings
+from jaxes.settings.ppo import PPOSettings
+from jaxes.settings.run import NETWORK_FIELDS, LoopSettings, Setup
+from jaxes.settings.values import convert, storable
+
+
+@dataclass(frozen=True)
+class Config:
+    setup: Setup
+    loop: LoopSettings
+    algorithm: dict[str, Any]  # some of the fields of `settings_class(setup.algo)`
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any]) -> "Config":
+        """Check and sort values by name. They may be text, as flags give them."""
+        if "env" not in values:
+            raise JaxesError("no environment is named; give one, as in `jaxes train CartPole-v1`")
+        algo = convert("algo", values.get("algo", Setup.algo), str)
+        groups = [typing.get_type_hints(c) for c in (Setup, LoopSettings, settings_class(algo))]
+        known = [name for group in groups for name in group]
+        for name in values:
+            if name not in known:
+                raise _foreign_setting(name, algo, known)
+        setup, loop, algorithm = (
+            {name: convert(name, values[name], group[name]) for name in values if name in group}
+            for group in groups
+        )
+        return cls(Setup(**setup), LoopSettings(**loop), algorithm)
+
+    def values(self) -> dict[str, Any]:
+        return vars(self.setup) | vars(self.loop) | self.algorithm
+
+    def with_loop(self, **changes: Any) -> "Config":
+        return dataclasses.replace(self, loop=dataclasses.replace(self.loop, **changes))
+
+    def by_seed(self) -> list["Config"]:
+        first, count = self.loop.seed, self.loop.seeds
+        return [self.with_loop(seed=seed, seeds=1) for seed in range(first, first + count)]
+
+    def to_toml(self) -> str:
+        # The network's unset fields are those that it lacks.
+        kept = {k: v for k, v in self.values().items() if v is not None or k not in NETWORK_FIELDS}
+        return tomli_w.dumps(storable(kept))
+
+
+def settings_class(algo: str) -> type:
+    return PPOSettings if algo == "ppo" else ESSettings
+
+
+def read_values(path: Path) -> dict[str, Any]:
+    """The keys of a config file, which may be spelt as flags are."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise JaxesError(f"cannot read the config file {path}: {error.strerror}") from None
+    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()
+    try:
+        table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise JaxesError(
+            f'{path} is not valid TOML: {error}; write lines such as env = "CartPole-v1"'
+        ) from None
+    values = {key.replace("-", "_"): value for key, value in table.items()}
+    if len(values) < len(table):
+        raise JaxesError(f"{path} sets one key with both - and _ in its name; remove one")
+    return values
+
+
+def _foreign_setting(name: str, algo: str, known: list[str]) -> JaxesError:
+    for owner, group in (("ppo", PPOSettings), ("the evolution strategies", ESSettings)):
+        if name in typing.get_type_hints(group):
+            return JaxesError(f"{name} is a setting of {owner}, not of {algo}; leave it out")
+    return unknown_name("setting", name, known, hint="`jaxes train --help` shows them all")

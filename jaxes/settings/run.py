@@ -1,0 +1,88 @@
+"""The settings of a run that belong to no one algorithm."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from jaxes.errors import JaxesError, check_count, check_range
+
+NETWORK_FIELDS = ("hidden", "activation", "channels", "kernels", "strides")
+# What a resume may change: none of them alters an iteration.
+RESUMABLE = ("iterations", "target_return", "time_limit", "checkpoint_seconds", "tensorboard")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What is trained."""
+
+    env: str
+    """An environment, such as CartPole-v1 or brax:ant."""
+    env_args: dict[str, Any] = field(default_factory=dict)
+    """Arguments of the environment's constructor, or fields of gymnax's EnvParams."""
+    max_steps: int | None = None
+    """The longest episode, in place of the environment's own limit."""
+    algo: str = "openai-es"
+    """openai-es, cma-es, ppo, or another that `jaxes list` shows."""
+    policy: str = "mlp"
+    """The network: mlp, gru, conv or convgru."""
+    hidden: tuple[int, ...] | None = None
+    """The widths of the network's hidden layers."""
+    activation: str | None = None
+    """The hidden layers' activation, such as tanh or relu."""
+    channels: tuple[int, ...] | None = None
+    """The channels of each convolution, for conv and convgru."""
+    kernels: tuple[int, ...] | None = None
+    """The kernel size of each convolution."""
+    strides: tuple[int, ...] | None = None
+    """The stride of each convolution."""
+    init_from: str | None = None
+    """A run whose best agent the training starts from."""
+    engine: str = "auto"
+    """auto, fused or vmap."""
+    x64: bool = False
+    """Compute in float64."""
+    custom: tuple[str, ...] = ()
+    """What the run was given as Python objects, which no file can hold."""
+
+    def __post_init__(self) -> None:
+        if self.max_steps is not None:
+            check_count("max_steps", self.max_steps)
+        for width in self.hidden or ():
+            check_count("each hidden width", width)
+
+
+@dataclass(frozen=True)
+class LoopSettings:
+    """How long it is trained, and what is kept."""
+
+    iterations: int = 100
+    """Generations, or PPO updates, in the whole run."""
+    target_return: float | None = None
+    """Stop once two evaluations in a row reach this mean return; none for no target."""
+    time_limit: float | None = None
+    """Stop after this many seconds. Each resume has as long again."""
+    seed: int = 0
+    """The seed of the weights, the noise and the episodes."""
+    seeds: int = 1
+    """How many runs to train together, with seeds counting up from seed."""
+    eval_every: int | None = None
+    """Iterations between the evaluations that pick the best agent."""
+    eval_episodes: int = 32
+    """Episodes in each of those evaluations."""
+    checkpoint_seconds: float = 30.0
+    """Seconds between checkpoints."""
+    tensorboard: bool = False
+    """Also write the metrics for TensorBoard."""
+
+    def __post_init__(self) -> None:
+        for name in ("iterations", "seeds", "eval_episodes"):
+            check_count(name, getattr(self, name))
+        check_count("seed", self.seed, least=0)
+        check_count("seed + seeds", self.seed + self.seeds)
+        check_range("checkpoint_seconds", self.checkpoint_seconds, 0)
+        if self.eval_every is not None:
+            check_count("eval_every", self.eval_every)
+        if self.time_limit is not None:
+            check_range("time_limit", self.time_limit, 0, above=True)
+        if self.target_return is not None and not math.isfinite(self.target_return):
+            raise JaxesError(f"target_return must be a number or none, not {self.target_return}")
