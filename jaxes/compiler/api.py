@@ -1,12 +1,78 @@
+"""`fuse`, and the per-element form of it that rollouts use."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.backend import get_backend
+
+from jaxes.compiler.boundary import jit_arrays, key_impl, raw_key, split_arrays, wrap_key
 from jaxes.compiler.failure import FuseError
+from jaxes.compiler.grid import Grid
+from jaxes.compiler.lowering import lower
+from jaxes.compiler.passes import tighten_loops
+from jaxes.compiler.primitive import Kernel, kernel_p
+from jaxes.compiler.targets import cuda
+
+# LLVM needs about a minute for this many.
+MOST_STATEMENTS = 150_000
+# A larger constant is passed to the kernel rather than written into it.
+_LARGEST_FOLDED_CONSTANT = 1024
 
 
-def as_kernel(f):
-    def kernel(*args):
-        raise FuseError("the compiler has no lowering rules")
+def fuse(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+    """`jax.vmap(f, in_axes, out_axes)` as one kernel.
 
-    return kernel
+    Raises:
+        FuseError: when called, naming the operation in `f` that cannot be compiled.
+    """
+    return jit_arrays(jax.vmap(as_kernel(f), in_axes, out_axes))
 
 
-def fuse(f, in_axes=0):
-    raise FuseError("the compiler has no lowering rules")
+def as_kernel(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f`, such that any nest of `jax.vmap` over it is one kernel."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        arrays, rebuild = split_arrays((args, kwargs))
+
+        def on_arrays(*raw: Any) -> Any:
+            args, kwargs = rebuild(
+                [wrap_key(x, key_impl(like)) for x, like in zip(raw, arrays, strict=True)]
+            )
+            outputs = f(*args, **kwargs)
+            key_impls.extend(map(key_impl, jax.tree.leaves(outputs)))
+            return jax.tree.map(raw_key, outputs)
+
+        key_impls: list[Any] = []
+        raw = [raw_key(x) for x in arrays]
+        closed, shapes = jax.make_jaxpr(on_arrays, return_shape=True)(*raw)
+        results = _bind(closed, raw)
+        return jax.tree.structure(shapes).unflatten(map(wrap_key, results, key_impls))
+
+    return jit_arrays(functools.wraps(f)(run))
+
+
+def _bind(closed: Any, args: list[Any]) -> list[Any]:
+    platform = _platform()
+    if platform not in ("cpu", "cuda"):
+        raise FuseError(f"kernels run on CPUs and NVIDIA GPUs, and this is a {platform} device")
+    passed = [
+        isinstance(x, jax.core.Tracer) or np.size(x) > _LARGEST_FOLDED_CONSTANT
+        for x in closed.consts
+    ]
+    with np.errstate(all="ignore"):  # constants overflow as they would at run time
+        program, live = tighten_loops(lower(closed, passed))
+    if (size := live.statements()) > MOST_STATEMENTS:
+        raise FuseError(f"the program is too large: {size:,} statements, over {MOST_STATEMENTS:,}")
+    if platform == "cuda":
+        cuda.check(program, live)
+    args = [*(raw_key(x) for x, passes in zip(closed.consts, passed, strict=True) if passes), *args]
+    kernel = Kernel(program, live, tuple(closed.out_avals))
+    return kernel_p.bind(*args, kernel=kernel, grid=Grid((), ((),) * len(args)))
+
+
+def _platform() -> str:
+    backend = get_backend()
+    return "cuda" if "cuda" in backend.platform_version.lower() else backend.platform

@@ -1,0 +1,16 @@
+"""From a jaxpr to scalar operations. Importing a module of rules enters them in `RULES`."""
+
+from jaxes.compiler.lowering import (  # noqa: F401
+    control,
+    elementwise,
+    indexing,
+    linalg,
+    ordering,
+    products,
+    random,
+    reductions,
+    structural,
+)
+from jaxes.compiler.lowering.interpreter import RULES, lower
+
+__all__ = ["RULES", "lower"]

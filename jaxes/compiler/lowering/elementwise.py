@@ -1,0 +1,236 @@
+"""Rules for primitives that act on each element alone."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxes.compiler.failure import FuseError
+from jaxes.compiler.ir import BOOL, F32, Node
+from jaxes.compiler.lowering.interpreter import Site, rule
+from jaxes.compiler.lowering.values import Value, each, each_in_loop
+from jaxes.compiler.maths import error_function, exponential, floats, trigonometric
+from jaxes.compiler.maths.error_function import libm
+
+Scalar = Callable[..., Node]
+
+
+def add(a: Node, b: Node) -> Node:
+    return a | b if a.dtype == BOOL else a + b
+
+
+def multiply(a: Node, b: Node) -> Node:
+    return a & b if a.dtype == BOOL else a * b
+
+
+def minimum(a: Node, b: Node) -> Node:
+    return a & b if a.dtype == BOOL else a.apply("min", b)
+
+
+def maximum(a: Node, b: Node) -> Node:
+    return a | b if a.dtype == BOOL else a.apply("max", b)
+
+
+def convert(x: Node, dtype: np.dtype) -> Node:
+    return (
+        floats.to_integer(x, dtype) if x.dtype.kind == "f" and dtype.kind in "iu" else x.to(dtype)
+    )
+
+
+def total_order(x: Node) -> Node:
+    """An integer that orders floats as IEEE's totalOrder does. Other types are left alone."""
+    if x.dtype.kind != "f":
+        return x
+    bits = floats.as_integer(x)
+    return (bits < 0).choose(bits ^ np.iinfo(bits.dtype).max, bits)
+
+
+def _safe_divisor(a: Node, b: Node) -> Node:
+    traps = b.eq(0)
+    if a.dtype.kind == "i":
+        traps |= a.eq(np.iinfo(a.dtype).min) & b.eq(-1)
+    return traps.choose(1, b)
+
+
+def _divide(a: Node, b: Node) -> Node:
+    if a.dtype.kind == "f":
+        return a / b
+    return b.eq(0).choose(~a.like(0), a / _safe_divisor(a, b))
+
+
+def _remainder(a: Node, b: Node) -> Node:
+    if a.dtype.kind == "f":
+        return floats.remainder(a, b)
+    return b.eq(0).choose(a, a.apply("rem", _safe_divisor(a, b)))
+
+
+def _shift(op: str, kind: str) -> Scalar:
+    """Counts of the width or more, and negative ones, shift everything out."""
+
+    def shift(x: Node, count: Node) -> Node:
+        size = x.dtype.itemsize
+        count, value = count.to(np.dtype(f"u{size}")), x.to(np.dtype(f"{kind}{size}"))
+        shifted = value.apply(op, count.apply("min", 8 * size - 1).to(value.dtype))
+        return (shifted if kind == "i" else (count < 8 * size).choose(shifted, 0)).to(x.dtype)
+
+    return shift
+
+
+def _sign(x: Node) -> Node:
+    return (x > 0).choose(1, x if x.dtype.kind == "u" else (x < 0).choose(-1, x))
+
+
+def _whole_power(x: Node, exponent: int) -> Node:
+    if exponent < 0:
+        return 1 / _whole_power(x, -exponent)
+    if exponent < 2:
+        return x if exponent else x.like(1)
+    half = _whole_power(x, exponent // 2)
+    return half * half * x if exponent % 2 else half * half
+
+
+def _power(x: Node, y: Node) -> Node:
+    if y.op == "const" and y.attr in (-1, 0, 1, 2, 3, 4):
+        return _whole_power(x, int(y.attr))
+    y = y.to(x.dtype)
+    return exponential.power(x, y) if x.dtype == F32 else libm("pow", x, y)
+
+
+def _next_after(x: Node, towards: Node) -> Node:
+    bits, target = floats.as_integer(x), floats.as_integer(towards)
+    outward = ((bits ^ target) >= 0) & (floats.as_integer(abs(towards)) > floats.as_integer(abs(x)))
+    moved = outward.choose(bits + 1, bits - 1).bits(x.dtype)
+    least = x.like(np.finfo(x.dtype).smallest_subnormal).apply("copysign", towards)
+    moved = floats.as_integer(abs(x)).eq(0).choose(least, moved)
+    return (x.ne(x) | towards.ne(towards)).choose(np.nan, x.eq(towards).choose(towards, moved))
+
+
+def _select(which: Node, *cases: Node) -> Node:
+    if which.dtype == BOOL:
+        return which.choose(cases[-1], cases[0])
+    chosen = cases[0]
+    for number, case in enumerate(cases[1:], 1):
+        chosen = (which >= number).choose(case, chosen)
+    return chosen
+
+
+_SIMPLE: dict[str, Scalar] = {
+    "abs": abs,
+    "add": add,
+    "add_any": add,
+    "and": operator.and_,
+    "ceil": lambda x: x.apply("ceil"),
+    "clamp": lambda low, x, high: minimum(maximum(x, low), high),
+    "clz": lambda x: x.apply("clz"),
+    "div": _divide,
+    "eq": Node.eq,
+    "eq_to": lambda a, b: total_order(a).eq(total_order(b)),
+    "floor": lambda x: x.apply("floor"),
+    "ge": operator.ge,
+    "gt": operator.gt,
+    "is_finite": floats.is_finite,
+    "le": operator.le,
+    "le_to": lambda a, b: total_order(a) <= total_order(b),
+    "lt": operator.lt,
+    "lt_to": lambda a, b: total_order(a) < total_order(b),
+    "max": maximum,
+    "min": minimum,
+    "ne": Node.ne,
+    "neg": operator.neg,
+    "nextafter": _next_after,
+    "not": operator.invert,
+    "or": operator.or_,
+    "population_count": lambda x: x.apply("popcount"),
+    "pow": _power,
+    "rem": _remainder,
+    "rsqrt": lambda x: 1 / x.apply("sqrt"),
+    "select_n": _select,
+    "shift_left": _shift("shl", "u"),
+    "shift_right_arithmetic": _shift("shr", "i"),
+    "shift_right_logical": _shift("shr", "u"),
+    "sign": _sign,
+    "sqrt": lambda x: x.apply("sqrt"),
+    "square": lambda x: x * x,
+    "sub": operator.sub,
+    "xor": operator.xor,
+}
+
+# float32 versions. float64 goes to the C function of the same name.
+_TRANSCENDENTAL: dict[str, Scalar] = {
+    "acos": trigonometric.acos,
+    "acosh": exponential.acosh,
+    "asin": trigonometric.asin,
+    "asinh": exponential.asinh,
+    "atan": trigonometric.atan,
+    "atan2": trigonometric.atan2,
+    "atanh": exponential.atanh,
+    "cbrt": exponential.cbrt,
+    "cos": trigonometric.cos,
+    "cosh": exponential.cosh,
+    "erf": error_function.erf,
+    "erf_inv": error_function.erf_inv,
+    "erfc": error_function.erfc,
+    "exp": exponential.exp,
+    "exp2": exponential.exp2,
+    "expm1": exponential.expm1,
+    "log": exponential.log,
+    "log1p": exponential.log1p,
+    "logistic": exponential.logistic,
+    "sin": trigonometric.sin,
+    "sinh": exponential.sinh,
+    "tan": trigonometric.tan,
+    "tanh": exponential.tanh,
+}
+_NOT_IN_LIBM: dict[str, Scalar] = {
+    "erf_inv": error_function.erf_inv64,
+    "logistic": lambda x: 1 / (1 + libm("exp", -x)),
+}
+
+
+def _enter_simple(name: str, f: Scalar) -> None:
+    rule(name)(lambda site, *args, **params: each(f, *args))
+
+
+def _enter_transcendental(name: str, single: Scalar) -> None:
+    double = _NOT_IN_LIBM.get(name, lambda *args: libm(name, *args))
+
+    @rule(name)
+    def _(site: Site, *args: Value, **params: Any) -> Value:
+        f = single if site.dtype == F32 else double
+        return each_in_loop(lambda *nodes: [f(*nodes)], 1, *args)[0]
+
+
+for _name, _scalar in _SIMPLE.items():
+    _enter_simple(_name, _scalar)
+for _name, _scalar in _TRANSCENDENTAL.items():
+    _enter_transcendental(_name, _scalar)
+
+
+@rule("mul")
+def _mul(site: Site, a: Value, b: Value, **params: Any) -> Value:
+    return each(lambda x, y: multiply(convert(x, site.dtype), convert(y, site.dtype)), a, b)
+
+
+@rule("integer_pow")
+def _integer_pow(site: Site, x: Value, *, y: int) -> Value:
+    return each(lambda node: _whole_power(node, y), x)
+
+
+@rule("round")
+def _round(site: Site, x: Value, *, rounding_method: int) -> Value:
+    return each((lambda node: node.apply("rint")) if rounding_method else floats.round_half_away, x)
+
+
+@rule("convert_element_type", takes_stored=True)
+def _convert_element_type(site: Site, x: Value, **params: Any) -> Value:
+    if site.inputs[0].dtype == site.outputs[0].dtype:
+        return x
+    return each(lambda node: convert(node, site.dtype), x)
+
+
+@rule("bitcast_convert_type")
+def _bitcast_convert_type(site: Site, x: Value, **params: Any) -> Value:
+    if x.shape != site.shape:
+        raise FuseError("the two types differ in width")
+    return each(lambda node: node.bits(site.dtype), x)

@@ -1,0 +1,142 @@
+"""Run a jaxpr on nodes, one rule for each primitive."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend.core import Literal
+
+from jaxes.compiler.failure import FuseError
+from jaxes.compiler.graph import Graph
+from jaxes.compiler.ir import Buffer, Program
+from jaxes.compiler.lowering.values import (
+    Stored,
+    Value,
+    constant,
+    elements,
+    flatten,
+    scalar_type,
+)
+
+LARGEST_ARRAY = 2**22
+
+
+class Site(NamedTuple):
+    """The equation that a rule is lowering."""
+
+    graph: Graph
+    inputs: list[Any]  # abstract values
+    outputs: list[Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.outputs[0].shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return scalar_type(self.outputs[0])
+
+    def filled(self, value: Any, aval: Any) -> np.ndarray:
+        return np.full(aval.shape, elements(self.graph.const(value, scalar_type(aval))))
+
+    def call(self, closed: Any, args: Sequence[Value]) -> list[Value]:
+        return run(self.graph, closed, args)
+
+    def trace(self, f: Callable[..., Any], *args: tuple[Value, np.dtype]) -> list[Value]:
+        """Lower a JAX function in place of the primitive."""
+        shapes = [jax.ShapeDtypeStruct(value.shape, dtype) for value, dtype in args]
+        return self.call(jax.make_jaxpr(f)(*shapes), [value for value, _ in args])
+
+
+# A rule takes a site, the operands and the primitive's parameters, and gives a value or a list.
+Rule = Callable[..., Any]
+RULES: dict[str, Rule] = {}
+
+
+def rule(*primitives: str, takes_stored: bool = False) -> Callable[[Rule], Rule]:
+    """Enter a rule. Unless it `takes_stored`, its operands arrive as numpy arrays of nodes."""
+
+    def enter(f: Rule) -> Rule:
+        def on_elements(site: Site, *args: Value, **params: Any) -> Any:
+            return f(site, *map(elements, args), **params)
+
+        RULES.update(dict.fromkeys(primitives, f if takes_stored else on_elements))
+        return f
+
+    return enter
+
+
+def lower(closed: Any, passed_consts: Sequence[bool]) -> Program:
+    """The program's arguments are the constants marked in `passed_consts`, then the jaxpr's own."""
+    graph, arguments = Graph(), list[Buffer]()
+
+    def argument(aval: Any) -> Value:
+        if scalar_type(aval) != aval.dtype:  # a key, which crosses into a kernel as its two words
+            words = argument(jax.ShapeDtypeStruct((*aval.shape, 2), np.uint32))
+            return RULES["random_wrap"](Site(graph, [], []), words)
+        buffer = _buffer(aval)
+        array = graph.leaf("argument", buffer.dtype, (buffer.size, len(arguments)))
+        arguments.append(buffer)
+        return Stored.whole(array, aval.shape)
+
+    jaxpr = closed.jaxpr
+    consts = [
+        argument(var.aval) if passed else constant(graph, value, var.aval)
+        for var, value, passed in zip(jaxpr.constvars, closed.consts, passed_consts, strict=True)
+    ]
+    values = _evaluate(graph, jaxpr, consts, [argument(var.aval) for var in jaxpr.invars])
+    results = [_buffer(var.aval) for var in jaxpr.outvars]
+    return Program(graph, arguments, results, [flatten([value]) for value in values])
+
+
+def run(graph: Graph, closed: Any, args: Sequence[Value]) -> list[Value]:
+    jaxpr, values = getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())
+    consts = [constant(graph, x, var.aval) for var, x in zip(jaxpr.constvars, values, strict=True)]
+    return _evaluate(graph, jaxpr, consts, args)
+
+
+def _evaluate(
+    graph: Graph, jaxpr: Any, consts: Sequence[Value], args: Sequence[Value]
+) -> list[Value]:
+    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*consts, *args], strict=True))
+
+    def read(atom: Any) -> Value:
+        return constant(graph, atom.val, atom.aval) if isinstance(atom, Literal) else known[atom]
+
+    for equation in _needed(jaxpr):
+        site = Site(graph, [v.aval for v in equation.invars], [v.aval for v in equation.outvars])
+        try:
+            results = _apply(site, equation, [read(atom) for atom in equation.invars])
+        except FuseError as error:
+            raise error.naming(equation.primitive.name) from None
+        known.update(zip(equation.outvars, results, strict=True))
+    return [read(atom) for atom in jaxpr.outvars]
+
+
+def _apply(site: Site, equation: Any, args: list[Value]) -> list[Value]:
+    if equation.primitive.name not in RULES:
+        raise FuseError("there is no lowering rule for it")
+    sizes = [_buffer(aval).size for aval in site.outputs]
+    if not any(sizes) and not equation.effects:
+        return [np.empty(aval.shape, object) for aval in site.outputs]
+    results = RULES[equation.primitive.name](site, *args, **equation.params)
+    results = results if equation.primitive.multiple_results else [results]
+    return [result if isinstance(result, Stored) else elements(result) for result in results]
+
+
+def _needed(jaxpr: Any) -> list[Any]:
+    used, equations = {v for v in jaxpr.outvars if not isinstance(v, Literal)}, []
+    for equation in reversed(jaxpr.eqns):
+        if equation.effects or not used.isdisjoint(equation.outvars):
+            used.update(v for v in equation.invars if not isinstance(v, Literal))
+            equations.append(equation)
+    return equations[::-1]
+
+
+def _buffer(aval: Any) -> Buffer:
+    size = math.prod(aval.shape)
+    if size > LARGEST_ARRAY:
+        raise FuseError(f"an array of shape {aval.shape} is too large")
+    return Buffer(scalar_type(aval), size)

@@ -1,0 +1,99 @@
+"""The rule for matrix products: unrolled when small, and as loops over memory when not."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxes.compiler.ir import Collection, Node
+from jaxes.compiler.lowering.elementwise import add, convert, multiply
+from jaxes.compiler.lowering.interpreter import Site, rule
+from jaxes.compiler.lowering.values import (
+    Stored,
+    Value,
+    each,
+    elements,
+    from_nodes,
+    rearranged,
+    strided,
+)
+
+_MOST_UNROLLED_PRODUCTS = 200
+# Enough running sums to hide a multiply-add's latency, and few enough to stay in registers.
+_SUMS_AT_ONCE = 16
+
+
+@rule("dot_general", takes_stored=True)
+def _dot_general(site: Site, a: Value, b: Value, *, dimension_numbers: Any, **params: Any) -> Value:
+    contracted, batch = dimension_numbers
+    a, b = (
+        _as_matrices(
+            x if aval.dtype == site.dtype else each(lambda node: convert(node, site.dtype), x),
+            batch[side],
+            contracted[side],
+        )
+        for side, (x, aval) in enumerate(zip((a, b), site.inputs, strict=True))
+    )
+    if a.shape[2] == 0:
+        return site.filled(0, site.outputs[0])
+    products = [_product(_matrix(a, i), _matrix(b, i)) for i in range(a.shape[0])]
+    whole = products[0] if len(products) == 1 else np.stack([elements(p) for p in products])
+    return rearranged(whole, lambda array: array.reshape(site.shape))
+
+
+def _as_matrices(x: Value, batch: Sequence[int], contracted: Sequence[int]) -> Value:
+    """[batch, free, contracted]."""
+    free = [axis for axis in range(len(x.shape)) if axis not in batch and axis not in contracted]
+    shape = [math.prod(x.shape[axis] for axis in part) for part in (batch, free, contracted)]
+    return rearranged(x, lambda array: array.transpose(*batch, *free, *contracted).reshape(shape))
+
+
+def _matrix(x: Value, number: int) -> Value:
+    return rearranged(x, lambda array: array[number])
+
+
+def _product(a: Value, b: Value) -> Value:
+    """[m, k] and [n, k] to [m, n]."""
+    (m, k), n = a.shape, b.shape[0]
+    if m * n * k * _share_not_zero(a) * _share_not_zero(b) <= _MOST_UNROLLED_PRODUCTS or k == 1:
+        a, b = elements(a), elements(b)
+        return from_nodes((dot(row, column) for row in a for column in b), (m, n))
+    return _looped(a, b) if n >= m else rearranged(_looped(b, a), np.transpose)
+
+
+def dot(row: Sequence[Node], column: Sequence[Node]) -> Node:
+    total = multiply(row[0], column[0])
+    for x, y in zip(row[1:], column[1:], strict=True):
+        total = add(total, multiply(x, y))
+    return total
+
+
+def _share_not_zero(x: Value) -> float:
+    """Constant zeros cost nothing once unrolled."""
+    if isinstance(x, Stored) and x.array.op != "data":
+        return 1
+    return float(np.mean([node.op != "const" or node.attr != 0 for node in elements(x).flat]))
+
+
+def _looped(a: Value, b: Value) -> Value:
+    (m, k), n = a.shape, b.shape[0]
+    left, right = strided(a), strided(b)
+    graph = left.array.graph
+    blocks = -(-n // _SUMS_AT_ONCE)
+    width = -(-n // blocks)
+
+    def block(number: Node, _: list[Node]) -> tuple[list[Node], list[Collection]]:
+        # The last block overlaps the one before it, rather than running past the end.
+        row, column = number / blocks, (number.apply("rem", blocks) * width).apply("min", n - width)
+
+        def accumulate(i: Node, sums: list[Node]) -> tuple[list[Node], list[Collection]]:
+            x = left.read([row, i], [0, 0])
+            terms = (multiply(x, right.read([column, i], [j, 0])) for j in range(width))
+            return [add(total, term) for total, term in zip(sums, terms, strict=True)], []
+
+        sums, _ = graph.repeat(k, [graph.const(0, left.array.dtype)] * width, accumulate)
+        return [], [Collection(m * n, row * n + column, sums)]
+
+    _, (result,) = graph.repeat(m * blocks, [], block)
+    return Stored.whole(result, (m, n))

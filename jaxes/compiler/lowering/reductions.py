@@ -1,0 +1,96 @@
+"""Rules for reductions and running reductions."""
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from jaxes.compiler.ir import BOOL, Node
+from jaxes.compiler.lowering.elementwise import add, maximum, minimum, multiply
+from jaxes.compiler.lowering.interpreter import Site, rule
+from jaxes.compiler.lowering.values import Value, from_nodes
+
+T = TypeVar("T")
+Combine = Callable[[Node, Node], Node]
+
+
+def pairwise(combine: Callable[[T, T], T], items: Sequence[T]) -> T:
+    """Reduce as a balanced tree, which rounds less and has a shorter chain than a running sum."""
+    if len(items) == 1:
+        return items[0]
+    half = (len(items) + 1) // 2
+    return combine(pairwise(combine, items[:half]), pairwise(combine, items[half:]))
+
+
+def rows(x: np.ndarray, axes: Sequence[int]) -> list[list[Node]]:
+    """One list of the elements along `axes` for each position on the other axes."""
+    others = [axis for axis in range(x.ndim) if axis not in axes]
+    count, length = (math.prod(x.shape[axis] for axis in part) for part in (others, axes))
+    return x.transpose(*others, *axes).reshape(count, length).tolist()
+
+
+def from_rows(lines: Sequence[Sequence[Node]], shape: Sequence[int], axis: int) -> np.ndarray:
+    """The inverse of `rows` for one axis."""
+    moved = [*shape[:axis], *shape[axis + 1 :], shape[axis]]
+    return np.moveaxis(from_nodes(itertools.chain(*lines), moved), -1, axis)
+
+
+def _extreme(dtype: np.dtype, highest: bool) -> Any:
+    if dtype == BOOL:
+        return highest
+    if dtype.kind == "f":
+        return np.inf if highest else -np.inf
+    return np.iinfo(dtype).max if highest else np.iinfo(dtype).min
+
+
+def _enter_reduction(name: str, combine: Combine, identity: Callable[[np.dtype], Any]) -> None:
+    @rule(name)
+    def _(site: Site, x: np.ndarray, *, axes: Any, **params: Any) -> Value:
+        nothing = [site.graph.const(identity(site.dtype), site.dtype)]
+        return from_nodes((pairwise(combine, row or nothing) for row in rows(x, axes)), site.shape)
+
+
+def _enter_running(name: str, combine: Combine) -> None:
+    @rule(name)
+    def _(site: Site, x: np.ndarray, *, axis: int, reverse: bool) -> Value:
+        order = -1 if reverse else 1
+        lines = [
+            list(itertools.accumulate(row[::order], combine))[::order] for row in rows(x, [axis])
+        ]
+        return from_rows(lines, x.shape, axis)
+
+
+def _enter_search(name: str, beats: Combine) -> None:
+    """The first best element wins, and NaN beats every number."""
+
+    def better(a: tuple[Node, Node], b: tuple[Node, Node]) -> tuple[Node, Node]:
+        wins = beats(b[0], a[0])
+        if a[0].dtype.kind == "f":
+            wins |= b[0].ne(b[0]) & a[0].eq(a[0])
+        return wins.choose(b[0], a[0]), wins.choose(b[1], a[1])
+
+    @rule(name)
+    def _(site: Site, x: np.ndarray, *, axes: Any, **params: Any) -> Value:
+        numbered = (
+            [(node, site.graph.const(i, site.dtype)) for i, node in enumerate(row)]
+            for row in rows(x, axes)
+        )
+        return from_nodes((pairwise(better, row)[1] for row in numbered), site.shape)
+
+
+_enter_reduction("reduce_sum", add, lambda dtype: 0)
+_enter_reduction("reduce_prod", multiply, lambda dtype: 1)
+_enter_reduction("reduce_max", maximum, lambda dtype: _extreme(dtype, highest=False))
+_enter_reduction("reduce_min", minimum, lambda dtype: _extreme(dtype, highest=True))
+_enter_reduction("reduce_and", operator.and_, lambda dtype: ~dtype.type(0))
+_enter_reduction("reduce_or", operator.or_, lambda dtype: 0)
+_enter_reduction("reduce_xor", operator.xor, lambda dtype: 0)
+_enter_running("cumsum", add)
+_enter_running("cumprod", multiply)
+_enter_running("cummax", maximum)
+_enter_running("cummin", minimum)
+_enter_search("argmax", operator.gt)
+_enter_search("argmin", operator.lt)

@@ -1,0 +1,119 @@
+"""Rules for primitives that only move elements. They cost nothing at run time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxes.compiler.lowering.interpreter import Site, rule
+from jaxes.compiler.lowering.values import Value, constant, rearranged
+
+
+def _moves(primitive: str) -> Callable[[Callable[..., Any]], None]:
+    """Enter a numpy function of one operand, the output's shape and the parameters."""
+
+    def enter(move: Callable[..., Any]) -> None:
+        @rule(primitive, takes_stored=True)
+        def _(site: Site, x: Value, **params: Any) -> Value:
+            return rearranged(x, lambda array: move(array, site.shape, **params))
+
+    return enter
+
+
+@_moves("broadcast_in_dim")
+def _broadcast(x: np.ndarray, out: Any, *, broadcast_dimensions: Any, **params: Any) -> Any:
+    sizes = dict(zip(broadcast_dimensions, x.shape, strict=True))
+    x = x.transpose(np.argsort(broadcast_dimensions))
+    return np.broadcast_to(x.reshape([sizes.get(axis, 1) for axis in range(len(out))]), out)
+
+
+@_moves("reshape")
+def _reshape(x: np.ndarray, out: Any, *, dimensions: Any, **params: Any) -> Any:
+    return (x if dimensions is None else x.transpose(dimensions)).reshape(out)
+
+
+@_moves("squeeze")
+def _squeeze(x: np.ndarray, out: Any, **params: Any) -> Any:
+    return x.reshape(out)
+
+
+@_moves("transpose")
+def _transpose(x: np.ndarray, out: Any, *, permutation: Any) -> Any:
+    return x.transpose(permutation)
+
+
+@_moves("rev")
+def _rev(x: np.ndarray, out: Any, *, dimensions: Any) -> Any:
+    return np.flip(x, dimensions)
+
+
+@_moves("tile")
+def _tile(x: np.ndarray, out: Any, *, reps: Any) -> Any:
+    return np.tile(x, reps)
+
+
+@_moves("slice")
+def _slice(x: np.ndarray, out: Any, *, start_indices: Any, limit_indices: Any, strides: Any) -> Any:
+    return x[tuple(map(slice, start_indices, limit_indices, strides or [1] * x.ndim))]
+
+
+@rule("split", takes_stored=True)
+def _split(site: Site, x: Value, *, sizes: Any, axis: int) -> list[Value]:
+    parts = np.split(np.arange(x.shape[axis]), np.cumsum(sizes)[:-1])
+    return [_take(x, part, axis) for part in parts]
+
+
+@rule("unstack", takes_stored=True)
+def _unstack(site: Site, x: Value, *, axis: int) -> list[Value]:
+    return [_take(x, position, axis) for position in range(x.shape[axis])]
+
+
+def _take(x: Value, positions: Any, axis: int) -> Value:
+    return rearranged(x, lambda array: array.take(positions, axis))
+
+
+@rule("concatenate")
+def _concatenate(site: Site, *parts: np.ndarray, dimension: int) -> Value:
+    return np.concatenate(parts, dimension)
+
+
+@rule("stack")
+def _stack(site: Site, *parts: np.ndarray, axis: int) -> Value:
+    return np.stack(parts, axis)
+
+
+@rule("pad")
+def _pad(site: Site, x: np.ndarray, fill: np.ndarray, *, padding_config: Any) -> Value:
+    padded = np.full(site.shape, fill)
+    for source in np.ndindex(x.shape):
+        target = [
+            low + i * (gap + 1) for i, (low, _, gap) in zip(source, padding_config, strict=True)
+        ]
+        if all(0 <= i < size for i, size in zip(target, site.shape, strict=True)):
+            padded[tuple(target)] = x[source]
+    return padded
+
+
+@rule("iota")
+def _iota(site: Site, *, dimension: int, **params: Any) -> Value:
+    return constant(site.graph, np.indices(site.shape)[dimension], site.outputs[0])
+
+
+@rule("empty")
+def _empty(site: Site, **params: Any) -> Value:
+    return site.filled(0, site.outputs[0])
+
+
+@rule("copy", "stop_gradient", "name", takes_stored=True)
+def _same(site: Site, x: Value, **params: Any) -> Value:
+    return x
+
+
+@rule("device_put", "optimization_barrier", takes_stored=True)
+def _all_same(site: Site, *values: Value, **params: Any) -> list[Value]:
+    return list(values)
+
+
+@rule("pvary", takes_stored=True)
+def _marked_as_varying(site: Site, x: Value, **params: Any) -> Value:
+    return x

@@ -1,0 +1,160 @@
+"""A JAX array while it is being lowered: a numpy array of nodes, or a view of memory."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import numpy as np
+
+from jaxes.compiler.failure import FuseError
+from jaxes.compiler.graph import Graph
+from jaxes.compiler.ir import U64, Collection, Node
+
+# Past this many elements, an operation that expands to many instructions becomes a loop.
+_WIDEST_UNROLLED = 16
+
+
+class Stored(NamedTuple):
+    """Elements of an IR array, at `offsets`. They become nodes only if something needs them."""
+
+    array: Node
+    offsets: np.ndarray
+
+    @classmethod
+    def whole(cls, array: Node, shape: Sequence[int]) -> "Stored":
+        return cls(array, np.arange(math.prod(shape)).reshape(shape))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.offsets.shape
+
+
+Value: TypeAlias = np.ndarray | Stored
+
+
+class Strided(NamedTuple):
+    """An array that can be read at positions computed at run time."""
+
+    array: Node
+    offset: int
+    strides: tuple[int, ...]
+
+    def read(self, start: Sequence[Node | None], within: Sequence[int]) -> Node:
+        """The element at `start + within`, axis by axis."""
+        index = None
+        for position, stride in zip(start, self.strides, strict=True):
+            if position is not None:
+                index = position * stride if index is None else index + position * stride
+        offset = self.offset + sum(i * s for i, s in zip(within, self.strides, strict=True))
+        return self.array.graph.load(self.array, int(offset), index)
+
+
+def scalar_type(aval: Any) -> np.dtype:
+    """A threefry key is carried as one 64-bit word."""
+    if jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key) and str(aval.dtype) == "key<fry>":
+        return U64
+    if str(aval.dtype) in ("float32", "float64") or getattr(aval.dtype, "kind", "") in list("biu"):
+        return np.dtype(aval.dtype)
+    raise FuseError(f"the type {aval.dtype} is not supported")
+
+
+def from_nodes(nodes: Iterable[Node], shape: Sequence[int]) -> np.ndarray:
+    return np.fromiter(nodes, object, math.prod(shape)).reshape(shape)
+
+
+def constant(graph: Graph, value: Any, aval: Any) -> Value:
+    dtype = scalar_type(aval)
+    if dtype != aval.dtype:
+        with jax.ensure_compile_time_eval():
+            words = np.asarray(jax.random.key_data(value)).astype(U64)
+        value = words[..., 0] << U64.type(32) | words[..., 1]
+    return Stored.whole(graph.data(np.asarray(value).astype(dtype)), aval.shape)
+
+
+def elements(value: Value | Node) -> np.ndarray:
+    if isinstance(value, Node):
+        return from_nodes([value], ())
+    if isinstance(value, np.ndarray):
+        return value
+    graph = value.array.graph
+    graph.spend(value.offsets.size)
+    loads = (graph.load(value.array, offset) for offset in value.offsets.ravel().tolist())
+    return from_nodes(loads, value.shape)
+
+
+def flatten(values: Iterable[Value]) -> list[Node]:
+    return [node for value in values for node in elements(value).flat]
+
+
+def unflatten(nodes: Sequence[Node], likes: Iterable[Any]) -> list[Value]:
+    """The inverse of `flatten`, with the shapes of `likes`."""
+    remaining = iter(nodes)
+    return [from_nodes(remaining, like.shape) for like in likes]
+
+
+def rearranged(value: Value, move: Callable[[np.ndarray], Any]) -> Value:
+    """Apply a numpy function that moves elements without reading them."""
+    if isinstance(value, Stored):
+        return Stored(value.array, np.asarray(move(value.offsets)))
+    return elements(move(value))
+
+
+def each(f: Callable[..., Any], *values: Value, outputs: int = 1) -> Any:
+    """Apply `f` to nodes, element by element, with broadcasting."""
+    results = np.frompyfunc(f, len(values), outputs)(*map(elements, values))
+    return elements(results) if outputs == 1 else [elements(result) for result in results]
+
+
+def each_in_loop(f: Callable[..., Sequence[Node]], outputs: int, *values: Value) -> list[Value]:
+    """As `each`, for an `f` so long that many copies of it would slow the compilation."""
+    arrays = np.broadcast_arrays(*map(elements, values))
+    shape, size = arrays[0].shape, arrays[0].size
+    distinct = {
+        tuple(x.id for x in args)
+        for args in zip(*(array.flat for array in arrays), strict=True)
+        if any(x.op != "const" for x in args)
+    }
+    if len(distinct) <= _WIDEST_UNROLLED:
+        if outputs == 1:
+            return [each(lambda *args: f(*args)[0], *arrays)]
+        return each(lambda *args: tuple(f(*args)), *arrays, outputs=outputs)
+    sources = [
+        array.flat[0] if all(x is array.flat[0] for x in array.flat) else strided(array.ravel())
+        for array in arrays
+    ]
+
+    def body(i: Node, _: list[Node]) -> tuple[list[Node], list[Collection]]:
+        results = f(*(x if isinstance(x, Node) else x.read([i], [0]) for x in sources))
+        return [], [Collection(size, i, [result]) for result in results]
+
+    _, collected = arrays[0].flat[0].graph.repeat(size, [], body)
+    return [Stored.whole(array, shape) for array in collected]
+
+
+def strided(value: Value) -> Strided:
+    """`value` in memory: where it already lies if that is evenly spaced, or else in a new table."""
+    stored = value if isinstance(value, Stored) else _as_stored(value)
+    if stored is not None and (found := _evenly_spaced(stored)) is not None:
+        return found
+    nodes = flatten([value])
+    packed = _evenly_spaced(Stored.whole(nodes[0].graph.table(nodes), value.shape))
+    assert packed is not None
+    return packed
+
+
+def _as_stored(value: np.ndarray) -> Stored | None:
+    source = value.flat[0].args[:1]
+    if all(x.op == "load" and len(x.args) == 1 and x.args[0] is source[0] for x in value.flat):
+        return Stored(source[0], np.reshape([x.attr for x in value.flat], value.shape))
+    return None
+
+
+def _evenly_spaced(stored: Stored) -> Strided | None:
+    offsets, rank = stored.offsets, stored.offsets.ndim
+    origin = int(offsets.flat[0])
+    steps = np.eye(rank, dtype=int) * (np.array(offsets.shape, int) > 1)
+    strides = tuple(int(offsets[tuple(step)]) - origin for step in steps)
+    grids = np.indices(offsets.shape, sparse=True)
+    expected = origin + sum(grid * stride for grid, stride in zip(grids, strides, strict=True))
+    return Strided(stored.array, origin, strides) if (offsets == expected).all() else None

@@ -1,0 +1,155 @@
+"""Fold constants and apply identities as each operation is made.
+
+One identity departs from JAX: x times a constant 0 is 0, even if x is NaN or infinite. It removes
+most of a physics model's arithmetic.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxes.compiler.ir import U32, U64, Node
+
+COMMUTATIVE = frozenset({"add", "mul", "min", "max", "and", "or", "xor", "eq", "ne"})
+
+
+def _divide(a: Any, b: Any) -> Any:
+    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+
+
+_FOLDS: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": _divide,
+    "rem": np.fmod,
+    "fma": lambda a, b, c: np.longdouble(a) * b + c,
+    "neg": np.negative,
+    "abs": np.abs,
+    "sqrt": np.sqrt,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "trunc": np.trunc,
+    "rint": np.rint,
+    "min": np.minimum,
+    "max": np.maximum,
+    "copysign": np.copysign,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "not": np.invert,
+    "shl": np.left_shift,
+    "shr": np.right_shift,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "convert": lambda a: a,
+    "pack": lambda high, low: U64.type(high) << U64.type(32) | U64.type(low),
+    "high": lambda a: a >> U64.type(32),
+    "low": lambda a: a.astype(U32),
+}
+
+
+def simplify(op: str, dtype: np.dtype, args: tuple[Node, ...]) -> Node | None:
+    """A simpler node with the same value, if there is one. A constant operand comes last."""
+    if all(arg.op == "const" for arg in args):
+        if op == "bitcast":
+            return args[0].graph.const(args[0].attr.view(dtype), dtype)
+        if op in _FOLDS:
+            return args[0].graph.const(_FOLDS[op](*(a.attr for a in args)).astype(dtype), dtype)
+    identity = _IDENTITIES.get(op)
+    return identity(*args) if identity else None
+
+
+def is_const(node: Node, value: Any) -> bool:
+    return node.op == "const" and bool(node.attr == value)
+
+
+def _add(a: Node, b: Node) -> Node | None:
+    if is_const(b, 0):
+        return a
+    if b.op == "neg":
+        return a - b.args[0]
+    return b - a.args[0] if a.op == "neg" else None
+
+
+def _sub(a: Node, b: Node) -> Node | None:
+    if is_const(b, 0):
+        return a
+    return a + b.args[0] if b.op == "neg" else None
+
+
+def _mul(a: Node, b: Node) -> Node | None:
+    if is_const(b, 0):
+        return b
+    if is_const(b, 1):
+        return a
+    # Signs move outward, where they merge into sums and expose common products.
+    if a.op == "neg":
+        return -(a.args[0] * b)
+    if b.op == "neg" or (b.op == "const" and b.dtype.kind == "f" and b.attr < 0):
+        return -(a * -b)
+    return None
+
+
+def _div(a: Node, b: Node) -> Node | None:
+    if is_const(b, 1):
+        return a
+    if b.op == "const" and b.dtype.kind == "f":
+        inverse = 1 / b.attr  # XLA also multiplies by a constant's inverse
+        if np.finfo(b.dtype).tiny <= abs(inverse) < np.inf:
+            return a * inverse
+    return None
+
+
+def _and(a: Node, b: Node) -> Node | None:
+    if b.op == "const":
+        return b if not b.attr else a if not ~b.attr else None
+    return a if a is b else None
+
+
+def _or(a: Node, b: Node) -> Node | None:
+    if b.op == "const":
+        return a if not b.attr else b if not ~b.attr else None
+    return a if a is b else None
+
+
+def _select(condition: Node, a: Node, b: Node) -> Node | None:
+    if condition.op == "const":
+        return a if condition.attr else b
+    if condition.op == "not":
+        return condition.args[0].choose(b, a)
+    return a if a is b else None
+
+
+def _undoes(op: str, position: int = 0) -> Callable[[Node], Node | None]:
+    return lambda a: a.args[position] if a.op == op else None
+
+
+def _keeps_left_at_zero(a: Node, b: Node) -> Node | None:
+    return a if is_const(b, 0) else None
+
+
+_IDENTITIES: dict[str, Callable[..., Node | None]] = {
+    "add": _add,
+    "sub": _sub,
+    "mul": _mul,
+    "div": _div,
+    "and": _and,
+    "or": _or,
+    "xor": _keeps_left_at_zero,
+    "shl": _keeps_left_at_zero,
+    "shr": _keeps_left_at_zero,
+    "select": _select,
+    "neg": _undoes("neg"),
+    "not": _undoes("not"),
+    "high": _undoes("pack", 0),
+    "low": _undoes("pack", 1),
+    "abs": lambda a: abs(a.args[0]) if a.op in ("neg", "abs") else None,
+    "min": lambda a, b: a if a is b else None,
+    "max": lambda a, b: a if a is b else None,
+}

@@ -1,0 +1,1 @@
+"""Machine code for a program, and the way XLA calls it."""

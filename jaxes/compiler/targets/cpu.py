@@ -1,0 +1,125 @@
+"""Run a program on the host's vector unit, called by XLA with no Python in between."""
+
+import ctypes
+import hashlib
+import os
+import string
+from collections.abc import Callable
+from importlib import resources
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxes.compiler.grid import Grid
+from jaxes.compiler.ir import Program
+from jaxes.compiler.passes import Live
+from jaxes.compiler.targets.cpu_tile import ALIGNMENT, Tile
+from jaxes.compiler.targets.toolchain import Machine, host
+
+# Waking a thread takes some microseconds; this many vector operations take about ten.
+_LEAST_WORK_PER_THREAD = 60_000
+_tiles: dict[str, int] = {}  # addresses, by the digest of the source
+_handlers: set[str] = set()
+
+
+def vector_lanes(machine: Machine) -> int:
+    features = machine.features.split(",")
+    return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
+
+
+def launch(program: Program, live: Live, grid: Grid, results: list[Any]) -> Callable[..., Any]:
+    """A JAX function from the program's arguments to `results`."""
+    machine = host()
+    tile = Tile(program, live, grid.batched, vector_lanes(machine))
+    tiles = -(-grid.size // tile.lanes)
+    work = tiles * (
+        live.cost(live.top) + tile.lanes * sum(buffer.size for buffer in program.results)
+    )
+    workers = max(1, min(_usable_cores(), tiles, work // _LEAST_WORK_PER_THREAD))
+    name = _register(machine, tile.source, launcher_source(tile, grid, workers))
+    scratch = jax.ShapeDtypeStruct((workers * tile.scratch_size + ALIGNMENT,), np.uint8)
+    return lambda *args: jax.ffi.ffi_call(name, [*results, scratch])(*args)[:-1]
+
+
+def launcher_source(tile: Tile, grid: Grid, workers: int) -> str:
+    arguments, buffers = len(grid.spans), len(grid.spans) + len(tile.program.results)
+    template = string.Template(resources.files(__package__).joinpath("launcher.ll").read_text())
+    handler = template.substitute(
+        buffers=buffers + 1,
+        scratch_buffer=buffers,
+        scratch_size=tile.scratch_size,
+        workers=workers,
+        items=grid.size,
+        last_item=grid.size - 1,
+        lanes=tile.lanes,
+        all_lanes=2**tile.lanes - 1,
+        refill_at=tile.lanes - max(1, tile.lanes // 8),
+    )
+    copy_in = _copier("copy_in", tile, grid, [n for n in tile.places if n < arguments])
+    copy_out = _copier("copy_out", tile, grid, [n for n in tile.places if n >= arguments])
+    movers = (
+        _mover(size, tile.lanes, way) for size in (1, 2, 4, 8) for way in ("copy_in", "copy_out")
+    )
+    return "\n".join([handler, copy_in, copy_out, *movers])
+
+
+def _copier(name: str, tile: Tile, grid: Grid, numbers: list[int]) -> str:
+    """A function that moves one element's rows between XLA's buffers and its lane of the tile."""
+    buffers, functions, lines = [*tile.program.arguments, *tile.program.results], [], []
+    for n in numbers:
+        count, size = buffers[n].size, buffers[n].dtype.itemsize
+        functions.append(grid.row_function(f"row{n}", grid.spans[n] if n < len(grid.spans) else ()))
+        lines += [
+            f"%entry{n} = getelementptr ptr, ptr %buffers, i32 {n}",
+            f"%buffer{n} = load ptr, ptr %entry{n}",
+            f"%number{n} = call i64 @row{n}(i64 %item)",
+            f"%row{n} = getelementptr [{count * size} x i8], ptr %buffer{n}, i64 %number{n}",
+            f"%place{n} = getelementptr i8, ptr %scratch, i64 {tile.places[n]}",
+            f"%column{n} = getelementptr i{8 * size}, ptr %place{n}, i32 %lane",
+            f"call void @{name}.{size}(ptr %row{n}, ptr %column{n}, i64 {count})",
+        ]
+    head = (
+        f"define internal void @{name}(ptr %scratch, ptr noalias %buffers, i64 %item, i32 %lane) {{"
+    )
+    return "\n".join([*functions, head, *lines, "ret void", "}"])
+
+
+def _mover(size: int, lanes: int, way: str) -> str:
+    word = f"i{8 * size}"
+    source, target = ("%along", "%down") if way == "copy_in" else ("%down", "%along")
+    return f"""
+define internal void @{way}.{size}(ptr noalias %row, ptr noalias %column, i64 %count) alwaysinline {{
+entry:
+  br label %move
+move:
+  %i = phi i64 [0, %entry], [%next, %move]
+  %along = getelementptr {word}, ptr %row, i64 %i
+  %down = getelementptr [{lanes} x {word}], ptr %column, i64 %i
+  %value = load {word}, ptr {source}
+  store {word} %value, ptr {target}
+  %next = add i64 %i, 1
+  %more = icmp ult i64 %next, %count
+  br i1 %more, label %move, label %done
+done:
+  ret void
+}}"""
+
+
+def _register(machine: Machine, tile: str, launcher: str) -> str:
+    """The name comes from the contents, so JAX's persistent cache finds it again in a later run."""
+    digest = hashlib.sha256(tile.encode()).hexdigest()
+    name = "jaxes_" + hashlib.sha256((digest + launcher).encode()).hexdigest()[:32]
+    if digest not in _tiles:
+        (_tiles[digest],) = machine.load(machine.compile(tile), "tile")
+    if name not in _handlers:
+        handler, slot = machine.load(machine.compile(launcher, optimize=True), "handler", "tile")
+        ctypes.c_void_p.from_address(slot).value = _tiles[digest]
+        function = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(handler)
+        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(function), platform="cpu")
+        _handlers.add(name)
+    return name
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

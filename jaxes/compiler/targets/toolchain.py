@@ -1,0 +1,59 @@
+"""LLVM, through llvmlite."""
+
+import functools
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+
+from jaxes.compiler.cache import cached
+
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
+llvm.initialize_native_asmparser()
+
+
+class Machine(NamedTuple):
+    triple: str
+    cpu: str
+    features: str
+
+    def compile(self, source: str, optimize: bool = False, assembly: bool = False) -> bytes:
+        """Object code, or assembly. A kernel arrives optimised, and needs code generation alone."""
+
+        def build() -> bytes:
+            machine, module = self._target_machine(), llvm.parse_assembly(source)
+            module.triple, module.data_layout = self.triple, str(machine.target_data)
+            module.verify()
+            if optimize:
+                tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+                tuning.loop_vectorization = tuning.loop_unrolling = False
+                builder = llvm.create_pass_builder(machine, tuning)
+                builder.getModulePassManager().run(module, builder)
+            return (
+                machine.emit_assembly(module).encode() if assembly else machine.emit_object(module)
+            )
+
+        return cached(build, *self, str((optimize, assembly)), source)
+
+    def load(self, code: bytes, *symbols: str) -> list[int]:
+        """Load object code into this process, and give the addresses of its `symbols`."""
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self._target_machine())
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        addresses = [engine.get_global_value_address(symbol) for symbol in symbols]
+        engine.detach()  # the code must outlive every executable that refers to it
+        return addresses
+
+    def _target_machine(self) -> Any:
+        target = llvm.Target.from_triple(self.triple)
+        on_gpu = self.triple.startswith("nvptx")
+        options = {"codemodel": "default"} if on_gpu else {"codemodel": "small", "reloc": "pic"}
+        return target.create_target_machine(
+            self.cpu, self.features, opt=2, jit=not on_gpu, **options
+        )
+
+
+@functools.cache
+def host() -> Machine:
+    features = llvm.get_host_cpu_features().flatten()
+    return Machine(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
