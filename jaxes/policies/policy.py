@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxes.envs import Box, Discrete, Env, make_env
 from jaxes.errors import JaxesError
@@ -16,6 +17,10 @@ from jaxes.policies.statistics import RunningStats
 
 class Policy:
     """Pure functions of one observation. `outputs` replaces the action space's size."""
+
+    # The rollout can play a variant of a policy whose members are more than their weights.
+    # Such a variant replaces `member_axes`, `members`, `alone` and `apply`.
+    member_axes: Any = 0
 
     def __init__(self, env: Env, module: Any, outputs: int | None = None) -> None:
         self.module = module
@@ -44,6 +49,18 @@ class Policy:
 
     def action(self, outputs: jax.Array) -> jax.Array:
         return to_action(self.action_space, outputs)
+
+    def unravel(self, weights: jax.Array) -> Any:
+        """Params from a flat vector, [weight], in the order of `ravel_pytree`."""
+        return split_like(weights, self.param_shapes)
+
+    def members(self, weights: Any) -> Any:
+        """What `apply` takes as params, batched on `member_axes`, from [member, weight]."""
+        return jax.vmap(self.unravel)(weights)
+
+    def alone(self, params: Any) -> Any:
+        """One policy's params as a population of one."""
+        return jax.tree.map(lambda x: x[None], params)
 
     def inputs(self, stats: RunningStats | None, obs: Any) -> Any:
         """What the module sees: Box parts standardised by `stats`, Discrete parts one-hot."""
@@ -84,6 +101,16 @@ class Policy:
             return jnp.asarray(x, float) if isinstance(space, Box) else jax.nn.one_hot(x, space.n)
 
         return jax.tree.map(encode, self.observation_space, obs)
+
+
+def split_like(flat: jax.Array, shapes: Any) -> Any:
+    """Cut a vector into a pytree with the shapes and dtypes of `shapes`."""
+    leaves, structure = jax.tree.flatten(shapes)
+    parts = jnp.split(flat, np.cumsum([leaf.size for leaf in leaves[:-1]], dtype=int))
+    return structure.unflatten(
+        part.reshape(leaf.shape).astype(leaf.dtype)
+        for part, leaf in zip(parts, leaves, strict=False)
+    )
 
 
 def init_params(env: Any, policy: Any, key: jax.Array) -> Any:

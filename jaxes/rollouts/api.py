@@ -67,7 +67,7 @@ def evaluate(
     check_count("seed", seed, least=0)
     module = _Hashable(agent.policy.module)
     fitted, run = _prepare(env, module, max_steps, engine, agent.stats is not None)
-    alone = jax.tree.map(lambda x: x[None], agent.params)
+    alone = fitted.alone(agent.params)
     _check_population(fitted, alone)
     key = jax.random.fold_in(jax.random.key(seed), _SCORING_STREAM)
     played = run(alone, agent.stats, jax.random.split(key, episodes))
@@ -115,7 +115,7 @@ def _prepare(
     with jax.core.eval_context():
         env = with_horizon(env, max_steps)
         fitted = Policy(env, policy.module)
-        return fitted, jax.jit(Evaluator(env, fitted, engine, with_stats))
+        return fitted, jax.jit(Evaluator(env, fitted, engine, with_stats).__call__)
 
 
 def _check_population(policy: Policy, params: Any) -> None:

@@ -9,11 +9,13 @@ import jax
 from jaxes.compiler import as_kernel
 from jaxes.envs import Env
 from jaxes.policies import Policy, RunningStats
+from jaxes.rollouts import memory
 from jaxes.rollouts.engine import choose_engine, step_kernel
 from jaxes.rollouts.episode import Episode, play
 
 # A GPU thread reads its own weights on every step. Past this many, XLA's batched products win.
 _MOST_WEIGHTS_IN_A_GPU_THREAD = 1024
+_COPIES_OF_A_STATE = 8  # a guess at what a step of physics holds at once under vmap
 
 
 class Evaluator:
@@ -22,11 +24,13 @@ class Evaluator:
     def __init__(self, env: Env, policy: Policy, engine: str, with_stats: bool) -> None:
         self.env, self.policy = env, policy
         self.episode: Callable[..., Episode] = functools.partial(play, env, env.step, policy)
+        self._member = jax.eval_shape(policy.alone, policy.param_shapes)
+        self._stats = jax.eval_shape(policy.empty_stats) if with_stats else None
 
         def fuse_episode() -> None:
-            kernel = as_kernel(self.episode)
-            stats = policy.empty_stats() if with_stats else None
-            jax.eval_shape(kernel, policy.param_shapes, stats, jax.random.key(0))
+            # Batched as in use: whether weights are shared decides what the kernel can hold.
+            kernel, keys = as_kernel(self.episode), jax.random.split(jax.random.key(0), 1)
+            jax.eval_shape(self._batched(kernel), self._member, self._stats, keys)
             self.episode = kernel
 
         def fuse_step() -> None:
@@ -39,11 +43,58 @@ class Evaluator:
 
     def __call__(self, params: Any, stats: RunningStats | None, keys: jax.Array) -> Episode:
         """Each of `params` [member, ...] on each of `keys` [episode]: [member, episode, ...]."""
-        episodes = jax.vmap(self.episode, (None, None, 0))
-        return jax.vmap(episodes, (0, None, None))(params, stats, keys)
+
+        def members(rows: memory.Rows) -> Any:
+            return self._map_own(lambda x: x[rows], params)
+
+        population = len(self._own(params)[0])
+        return self.in_chunks(members, population, stats, keys)
+
+    def in_chunks(
+        self,
+        members: Callable[[memory.Rows], Any],
+        population: int,
+        stats: RunningStats | None,
+        keys: jax.Array,
+        chunk: int = 0,
+    ) -> Episode:
+        """As a call, but `members(rows)` makes only `chunk` at a time (0: as many as fit)."""
+        run = self._batched(self.episode)
+        most = chunk or memory.rows_that_fit(self.member_bytes(len(keys)))
+        return memory.map_chunks(lambda rows: run(members(rows), stats, keys), population, most)
 
     def returns(self, params: Any, stats: RunningStats | None, keys: jax.Array) -> jax.Array:
         """One policy's return on each of `keys`, [episode]."""
         # As a population of one, it runs on the kernel that training has compiled.
-        alone = jax.tree.map(lambda x: x[None], params)
-        return self(alone, stats, keys).total_reward[0]
+        return self(self.policy.alone(params), stats, keys).total_reward[0]
+
+    def member_bytes(self, episodes: int) -> int:
+        """Roughly what one member holds while it plays."""
+        return 3 * memory.tree_bytes(self._own(self._member)) + episodes * self._episode_bytes
+
+    @functools.cached_property
+    def _episode_bytes(self) -> int:
+        def act(params: Any) -> Any:
+            blank = self.policy.blank_observation()
+            return self.policy.apply(params, None, blank, self.policy.initial_carry())
+
+        one = self._map_own(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), self._member)
+        state = memory.tree_bytes(jax.eval_shape(self.env.reset, jax.random.key(0)))
+        return sum(memory.temporary_bytes(act, one)) + _COPIES_OF_A_STATE * state
+
+    def _batched(self, episode: Callable[..., Episode]) -> Callable[..., Episode]:
+        return jax.vmap(jax.vmap(episode, (None, None, 0)), (self.policy.member_axes, None, None))
+
+    def _map_own(self, f: Callable[[Any], Any], params: Any) -> Any:
+        """Apply `f` to the arrays that have a member axis."""
+        return jax.tree.map(
+            lambda axis, part: part if axis is None else jax.tree.map(f, part),
+            self.policy.member_axes,
+            params,
+            is_leaf=lambda axis: axis is None,
+        )
+
+    def _own(self, params: Any) -> list[Any]:
+        own: list[Any] = []
+        self._map_own(own.append, params)
+        return own

@@ -1,10 +1,12 @@
 """The hyperparameters of the evolution strategies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
-from jaxes.errors import check_choice, check_count, check_range
+from jaxes.errors import JaxesError, check_choice, check_count, check_range
 
 SHAPINGS = ("ranks", "z-scores")
+MUTATIONS = ("plain", "sm-g-sum", "sm-g-abs", "sm-g-so", "sm-r", "sm-r-layer")
 
 
 @dataclass(frozen=True)
@@ -14,7 +16,7 @@ class ESSettings:
     episodes: int = 1
     """Episodes that each member plays, on seeds that the whole population shares."""
     sigma: float = 0.05
-    """Standard deviation of the noise on each weight."""
+    """Standard deviation of the noise on each weight; under sm-r, the change of the outputs."""
     sigma_decay: float = 1.0
     """The fraction of sigma that is left after decay_iterations."""
     learning_rate: float = 0.01
@@ -29,12 +31,43 @@ class ESSettings:
     """How returns become weights in the update: ranks or z-scores."""
     normalize_obs: bool = True
     """Standardise observations with running statistics."""
+    mutation: str = "plain"
+    """plain, or a safe mutation: sm-g-sum, sm-g-abs, sm-g-so, sm-r or sm-r-layer."""
+    references: int = 100
+    """Observations on which a safe mutation measures the policy."""
+    search_rounds: int = 7
+    """Rounds of the line search of sm-r and sm-r-layer."""
+    rank: int = 0
+    """The rank of openai-es's noise on each weight matrix; 0 is dense noise."""
+    restarts: int = 0
+    """How many times a stalled search starts again, with twice the population."""
+    patience: int = 50
+    """Generations with no higher mean return after which a search has stalled."""
+    chunk: int = 0
+    """Members that play at once; 0 is as many as fit in memory."""
+    strategy_args: dict[str, Any] = field(default_factory=dict, hash=False)
+    """Passed to an evosax strategy: constructor arguments, fields of its params, elite_ratio."""
 
     def __post_init__(self) -> None:
         check_count("population", self.population, least=2)
-        check_count("episodes", self.episodes)
-        check_count("decay_iterations", self.decay_iterations)
+        for name in ("episodes", "decay_iterations", "references", "search_rounds", "patience"):
+            check_count(name, getattr(self, name))
+        for name in ("rank", "restarts", "chunk"):
+            check_count(name, getattr(self, name), least=0)
         for name in ("sigma", "sigma_decay", "learning_rate", "learning_rate_decay"):
             check_range(name, getattr(self, name), 0, above=True)
         check_range("weight_decay", self.weight_decay, 0)
         check_choice("shaping", self.shaping, SHAPINGS)
+        check_choice("mutation", self.mutation, MUTATIONS)
+        for name in ("sigma_decay", "learning_rate_decay", "weight_decay"):
+            if callable(getattr(self, name)):
+                raise JaxesError(f"{name} must be a number; sigma and learning_rate take schedules")
+        if not isinstance(self.normalize_obs, bool):
+            raise JaxesError(f"normalize_obs must be true or false, not {self.normalize_obs!r}")
+        if not isinstance(self.strategy_args, dict):
+            raise JaxesError(f"strategy_args must map names to values, not {self.strategy_args!r}")
+        if self.rank and self.mutation != "plain":
+            raise JaxesError(
+                f"low-rank noise cannot be combined with {self.mutation}, which needs each "
+                "member's whole step; leave out rank or mutation"
+            )

@@ -26,6 +26,21 @@ _FAMILIES: dict[str, dict[str, Any]] = {
 _ENVIRONMENTS: dict[str, dict[str, Any]] = {}
 
 
-def tuned_es(env_name: str, strategy: str) -> dict[str, Any]:
+# These follow a gradient with Adam. The others select members, and need far more noise to do so.
+_CLIMBERS = ("openai-es", "open-es", "ars", "asebo", "esmc", "guided-es", "pgpe")
+_OF_CLIMBERS = ("sigma", "sigma_decay", "learning_rate", "learning_rate_decay", "decay_iterations")
+
+
+def strategy_defaults(strategy: str) -> dict[str, Any]:
+    """Where a strategy's defaults differ from those of `ESSettings`, on any environment."""
+    return {} if strategy in _CLIMBERS else {"sigma": 0.5}
+
+
+def tuned_es(env_name: str, strategy: str, mutation: str = "plain") -> dict[str, Any]:
     """The settings for a full name such as "brax:ant": its own, over those of its family."""
-    return _FAMILIES.get(env_name.split(":")[0], {}) | _ENVIRONMENTS.get(env_name, {})
+    tuned = _FAMILIES.get(env_name.split(":")[0], {}) | _ENVIRONMENTS.get(env_name, {})
+    if strategy not in _CLIMBERS:
+        tuned = {key: value for key, value in tuned.items() if key not in _OF_CLIMBERS}
+    if strategy == "pgpe":  # it adapts sigma itself
+        tuned.pop("sigma_decay", None)
+    return strategy_defaults(strategy) | tuned

@@ -1,6 +1,7 @@
 """Evolution strategies."""
 
-from jaxes.algorithms.es.build import es, strategy_names
+from jaxes.algorithms.es.build import es
+from jaxes.algorithms.es.catalogue import resolve_strategy, strategy_names
 from jaxes.algorithms.es.generation import ES, ESState
 
-__all__ = ["ES", "ESState", "es", "strategy_names"]
+__all__ = ["ES", "ESState", "es", "resolve_strategy", "strategy_names"]

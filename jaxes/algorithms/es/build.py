@@ -1,34 +1,54 @@
 """`jaxes.es`: from the user's arguments to a generation."""
 
 import dataclasses
+import functools
 import numbers
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
 
+from jaxes.algorithms.es import evosax_build
+from jaxes.algorithms.es.catalogue import find_strategy, strategy_names
+from jaxes.algorithms.es.footprint import check_episodes_fit, check_search_fits
 from jaxes.algorithms.es.generation import ES
+from jaxes.algorithms.es.low_rank_es import LowRankES
 from jaxes.algorithms.es.openai_es import OpenAIES
+from jaxes.algorithms.es.reference import Recorder
 from jaxes.algorithms.es.shaping import SHAPINGS
+from jaxes.algorithms.es.strategy import Schedule, Strategy
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import MLP, Policy
+from jaxes.policies.low_rank import LowRankPolicy
 from jaxes.rollouts import Evaluator, with_horizon
 from jaxes.settings.es import ESSettings
+from jaxes.settings.tuned_es import strategy_defaults
 
-
-def strategy_names() -> list[str]:
-    return ["openai-es"]
+_ADAM = {"learning_rate", "learning_rate_decay"}
+_ALL_USE = {"population", "episodes", "sigma", "normalize_obs", "chunk", "restarts", "patience"}
+_OPENAI_USES = _ADAM | {"optimizer", "weight_decay", "shaping", "mutation", "rank"}
+_OPENAI_USES |= {"sigma schedule", "sigma_decay", "decay_iterations"}
+_WHO_USES = {
+    "mutation": "openai-es or simple-ga",
+    "references": "a safe mutation",
+    "search_rounds": "the mutation sm-r or sm-r-layer",
+    "strategy_args": "one of evosax's strategies",
+}
 
 
 def es(
     env: Any,
     policy: Any = None,
-    strategy: str = "openai-es",
+    strategy: str | type = "openai-es",
     *,
+    population: int | None = None,
+    episodes: int | None = None,
     max_steps: int | None = None,
+    sigma: Any = None,
     optimizer: optax.GradientTransformation | None = None,
+    mutation: str | None = None,
+    rank: int | None = None,
     engine: str = "auto",
     **settings: Any,
 ) -> ES:
@@ -37,39 +57,71 @@ def es(
     Args:
         env: from `make_env`, or anything that it accepts.
         policy: a flax module; `MLP()` if left out.
-        strategy: the search algorithm's name.
+        strategy: a name such as "cma-es", or an evosax algorithm class.
+        population: members in each generation.
+        episodes: how many each member plays.
         max_steps: replaces the environment's own time limit.
+        sigma: the noise on each weight, as a number or a schedule.
         optimizer: any optax optimizer, in place of Adam at `learning_rate`.
+        mutation: "plain", or a safe mutation such as "sm-g-sum".
+        rank: of the noise on each matrix; dense if left out.
         engine: "auto", "fused" or "vmap".
-        **settings: the fields of `ESSettings`, such as `population`, `episodes` and `sigma`.
-            `sigma` may be a schedule, and real numbers may be traced.
+        **settings: the other fields of `ESSettings`, which also holds the defaults. Real numbers
+            may be traced. A setting that the strategy would ignore is an error.
     """
-    check_choice("strategy", strategy, strategy_names())
-    for name in settings:
-        check_choice("setting", name, (field.name for field in dataclasses.fields(ESSettings)))
-    chosen = ESSettings(**settings)
-    custom = [k for k, v in settings.items() if not isinstance(v, numbers.Real | str)]
-    if optimizer is None:
-        rate = _schedule(chosen.learning_rate, chosen.learning_rate_decay, chosen.decay_iterations)
-        optimizer = optax.adam(rate)
-    elif {"learning_rate", "learning_rate_decay"} & set(settings):
-        raise JaxesError("optimizer brings its own learning rate; pass one or the other")
-    else:
-        custom.append("optimizer")
-    search = OpenAIES(
-        chosen.population,
-        _schedule(chosen.sigma, chosen.sigma_decay, chosen.decay_iterations),
-        optimizer,
-        SHAPINGS[chosen.shaping],
-        chosen.weight_decay,
-    )
+    name, algorithm = find_strategy(strategy)
+    for key in settings:
+        check_choice("setting", key, (field.name for field in dataclasses.fields(ESSettings)))
+    settings |= {"population": population, "episodes": episodes, "sigma": sigma}
+    settings |= {"mutation": mutation, "rank": rank}
+    given = {key: value for key, value in settings.items() if value is not None}
+    chosen = ESSettings(**strategy_defaults(name) | given)
+    used = _OPENAI_USES if algorithm is None else evosax_build.settings_used(algorithm)
+    _refuse_unused(name, used, chosen, optimizer)
+
     env = with_horizon(env, max_steps)
-    fitted = Policy(env, MLP() if policy is None else policy)
-    evaluator = Evaluator(env, fitted, engine, chosen.normalize_obs)
-    return ES(strategy, chosen, tuple(custom), search, evaluator)
+    module = MLP() if policy is None else policy
+    fitted = player = Policy(env, module)
+    if not fitted.size:
+        raise JaxesError(f"{type(module).__name__} has no weights to train; give it a layer")
+    if chosen.rank:
+        player = LowRankPolicy(env, module, chosen.rank)
+    elif chosen.mutation != "plain":
+        player = Recorder(env, module, chosen.references)
+
+    check_episodes_fit(env, player, chosen)
+    stepper = _optimizer(chosen, optimizer) if used >= _ADAM else optimizer
+    search = _search(name, algorithm, player, chosen, stepper)
+    check_search_fits(name, search, fitted.size, chosen.population)
+    evaluator = Evaluator(env, player, engine, chosen.normalize_obs)
+
+    custom = [key for key, value in given.items() if not _is_plain(value)]
+    custom += ["optimizer"] * (optimizer is not None) + ["strategy"] * (
+        name not in strategy_names()
+    )
+    rebuild = functools.partial(
+        es, env, module, strategy, optimizer=optimizer, engine=engine, **given
+    )
+    return ES(name, chosen, tuple(custom), fitted, search, evaluator, rebuild)
 
 
-def _schedule(start: Any, left: Any, iterations: int) -> Callable[[jax.Array], Any]:
+def _search(
+    name: str, algorithm: type | None, player: Policy, chosen: ESSettings, optimizer: Any
+) -> Strategy:
+    sigma = _schedule(chosen.sigma, chosen.sigma_decay, chosen.decay_iterations)
+    if algorithm is not None:
+        return evosax_build.build_evosax(name, algorithm, player.size, chosen, sigma, optimizer)
+    parts = (chosen.population, sigma, optimizer, SHAPINGS[chosen.shaping])
+    return LowRankES(*parts, player) if isinstance(player, LowRankPolicy) else OpenAIES(*parts)
+
+
+def _optimizer(chosen: ESSettings, own: Any) -> optax.GradientTransformation:
+    rate = _schedule(chosen.learning_rate, chosen.learning_rate_decay, chosen.decay_iterations)
+    penalty = optax.add_decayed_weights(chosen.weight_decay)
+    return optax.chain(penalty, optax.adam(rate) if own is None else own)
+
+
+def _schedule(start: Any, left: Any, iterations: int) -> Schedule:
     """Falls exponentially from `start` to `start * left`, and stays there."""
 
     def value(generation: jax.Array) -> jax.Array:
@@ -77,3 +129,32 @@ def _schedule(start: Any, left: Any, iterations: int) -> Callable[[jax.Array], A
         return base * left ** jnp.minimum(generation / iterations, 1)
 
     return value
+
+
+def _refuse_unused(name: str, used: set[str], chosen: ESSettings, optimizer: Any) -> None:
+    defaults = vars(ESSettings())
+    changed = [k for k, v in vars(chosen).items() if not (_is_plain(v) and v == defaults[k])]
+    if optimizer is not None:
+        if not isinstance(optimizer, optax.GradientTransformation):
+            raise JaxesError(
+                f"optimizer must be optax's, as in optax.adam(0.01), not {optimizer!r}"
+            )
+        if _ADAM.intersection(changed):
+            raise JaxesError("optimizer brings its own learning rate; pass one or the other")
+        changed.append("optimizer")
+    if callable(chosen.sigma):
+        changed.append("sigma schedule")
+    used = used | _ALL_USE
+    if chosen.mutation != "plain":
+        used |= {"references", "search_rounds"} if "sm-r" in chosen.mutation else {"references"}
+    for setting in changed:
+        if setting not in used:
+            user = _WHO_USES.get(setting, "openai-es")
+            raise JaxesError(f"{name} would ignore {setting}; leave it out, or use {user}")
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether a config file can hold it."""
+    if isinstance(value, dict | list | tuple):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, numbers.Real | str)

@@ -1,5 +1,6 @@
 """One generation: sample, roll out, update."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,11 +9,24 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 from jaxes.algorithms.counting import count_steps
-from jaxes.algorithms.es.strategy import Strategy
+from jaxes.algorithms.es.mutations import SafeMutation
+from jaxes.algorithms.es.reference import Recorder, Reference
+from jaxes.algorithms.es.strategy import Mutate, Population, Strategy, plain
 from jaxes.envs import Env
+from jaxes.envs.steady import cast_like
+from jaxes.errors import JaxesError
 from jaxes.policies import Agent, Policy, RunningStats
-from jaxes.rollouts import Engine, Evaluator, typed_key
+from jaxes.rollouts import Engine, Episode, Evaluator, typed_key
 from jaxes.settings.es import ESSettings
+
+
+class Progress(NamedTuple):
+    best: jax.Array  # the highest mean return so far
+    idle: jax.Array  # generations since it rose
+
+    def update(self, mean_return: jax.Array) -> "Progress":
+        rose = mean_return > self.best
+        return Progress(jnp.where(rose, mean_return, self.best), jnp.where(rose, 0, self.idle + 1))
 
 
 class ESState(NamedTuple):
@@ -20,6 +34,8 @@ class ESState(NamedTuple):
     generation: jax.Array
     search: Any  # the strategy's own state
     stats: RunningStats | None
+    reference: Reference | None  # for safe mutations
+    progress: Progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,29 +43,36 @@ class ES:
     name: str
     settings: ESSettings
     custom: tuple[str, ...]
+    policy: Policy
     strategy: Strategy
-    evaluator: Evaluator
+    evaluator: Evaluator  # its policy may be a variant that adds noise or records observations
+    rebuild: Callable[..., "ES"]  # the same, with some settings changed
 
     def init(self, key: jax.Array, agent: Agent | None = None) -> ESState:
-        weights_key, search_key, run_key = jax.random.split(typed_key(key), 3)
-        weights, _ = ravel_pytree(self.policy.init(weights_key) if agent is None else agent.params)
-        search = self.strategy.init(search_key, weights)
+        weights_key, search_key, run_key, play_key = jax.random.split(typed_key(key), 4)
+        params = self.policy.init(weights_key) if agent is None else agent.params
+        search = self.strategy.init(search_key, ravel_pytree(params)[0])
         stats = self.policy.empty_stats() if self.settings.normalize_obs else None
         if stats is not None and agent is not None and agent.stats is not None:
             stats = agent.stats
-        return ESState(jax.random.key_data(run_key), jnp.int32(0), search, stats)
+        reference = self._random_play(play_key, params, stats)
+        progress = Progress(jnp.full((), -jnp.inf, float), jnp.int32(0))
+        state = ESState(
+            jax.random.key_data(run_key), jnp.int32(0), search, stats, reference, progress
+        )
+        return cast_like(state, jax.eval_shape(lambda: state))  # no weak types, which would retrace
 
     def step(self, state: ESState) -> tuple[ESState, dict[str, jax.Array]]:
         key = jax.random.fold_in(typed_key(state.key), state.generation)
-        search_key, episode_key = jax.random.split(key)
-        members, search = self.strategy.ask(search_key, state.search)
+        ask_key, play_key, tell_key = jax.random.split(key, 3)
+        population, search = self.strategy.ask(ask_key, state.search, self._mutation(state))
 
-        seeds = jax.random.split(episode_key, self.settings.episodes)
-        played = self.evaluator(jax.vmap(self._unravel)(members), state.stats, seeds)
+        played, reference = self._play(play_key, population, state)
         fitness = played.total_reward.mean(axis=1)
         sound = jnp.isfinite(fitness)
+        fitness = jnp.where(sound, fitness, jnp.nan)
 
-        search = self.strategy.tell(search_key, search, members, fitness)
+        search = self.strategy.tell(tell_key, search, population, fitness)
         # With nothing to learn from, the search stays where it was.
         search = jax.tree.map(lambda a, b: jnp.where(sound.any(), a, b), search, state.search)
         stats = state.stats
@@ -64,26 +87,74 @@ class ES:
             "failed": (~sound).sum(),
             "all_failed": ~sound.any(),
         }
-        return ESState(state.key, state.generation + 1, search, stats), metrics
+        progress = state.progress.update(metrics["return_mean"])
+        if self.settings.restarts:
+            metrics["stalled"] = progress.idle >= self.settings.patience
+        after = ESState(state.key, state.generation + 1, search, stats, reference, progress)
+        return cast_like(after, state), metrics
 
     def agent(self, state: ESState) -> Agent:
-        return Agent(self.policy, self._unravel(self.strategy.solution(state.search)), state.stats)
+        weights = self.strategy.solution(state.search)
+        return Agent(self.policy, self.policy.unravel(weights), state.stats)
 
     def score(self, agent: Agent, keys: jax.Array) -> jax.Array:
         return self.evaluator.returns(agent.params, agent.stats, keys)
+
+    def restarted(self) -> "ES":
+        """With twice the population (IPOP), or the same where twice would be refused."""
+        if not self.settings.restarts:
+            raise JaxesError("this search has no restarts left; pass restarts= to jaxes.es")
+        left = self.settings.restarts - 1
+        try:
+            return self.rebuild(population=2 * self.settings.population, restarts=left)
+        except JaxesError:
+            return self.rebuild(restarts=left)
 
     @property
     def env(self) -> Env:
         return self.evaluator.env
 
     @property
-    def policy(self) -> Policy:
-        return self.evaluator.policy
-
-    @property
     def engine(self) -> Engine:
         return self.evaluator.engine
 
-    def _unravel(self, weights: jax.Array) -> Any:
-        blank = jax.tree.map(jnp.zeros_like, self.policy.param_shapes)
-        return ravel_pytree(blank)[1](weights)
+    def _mutation(self, state: ESState) -> Mutate:
+        if state.reference is None:
+            return plain
+        name, rounds = self.settings.mutation, self.settings.search_rounds
+        return SafeMutation(name, rounds, self.policy, state.stats, state.reference)
+
+    def _play(
+        self, key: jax.Array, population: Population, state: ESState
+    ) -> tuple[Episode, Reference | None]:
+        """Every member's episodes, and the reference observations that they leave."""
+        player, size = self.evaluator.policy, self.settings.population
+        episode_key, record_key, collect_key = jax.random.split(key, 3)
+
+        def members(rows: Any) -> Any:
+            params = player.members(population.weights(rows))
+            if isinstance(player, Recorder):
+                return player.keyed(params, jax.random.split(record_key, size)[rows])
+            return params
+
+        seeds = jax.random.split(episode_key, self.settings.episodes)
+        played = self.evaluator.in_chunks(members, size, state.stats, seeds, self.settings.chunk)
+        if isinstance(player, Recorder) and state.reference is not None:
+            return played, player.collect(collect_key, played, state.reference)
+        return played, None
+
+    def _random_play(
+        self, key: jax.Array, params: Any, stats: RunningStats | None
+    ) -> Reference | None:
+        """The first reference observations, from episodes of random actions."""
+        player = self.evaluator.policy
+        if not isinstance(player, Recorder):
+            return None
+        episode_key, record_key, collect_key = jax.random.split(key, 3)
+        side = int(player.sequences**0.5) + 1  # so many action sequences, on so many seeds
+        copies = jax.tree.map(lambda x: jnp.broadcast_to(x, (side, *x.shape)), params)
+        members = player.keyed(copies, jax.random.split(record_key, side), at_random=True)
+        played = jax.jit(self.evaluator.__call__)(
+            members, stats, jax.random.split(episode_key, side)
+        )
+        return player.collect(collect_key, played, player.blank_reference())

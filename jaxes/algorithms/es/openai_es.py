@@ -8,7 +8,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from jaxes.algorithms.es.noise import normal_rows
+from jaxes.algorithms.es.strategy import Mutate, Population, Schedule, plain
 from jaxes.errors import JaxesError
+from jaxes.rollouts import memory
 
 
 class OpenAIState(NamedTuple):
@@ -19,13 +22,15 @@ class OpenAIState(NamedTuple):
 
 @dataclass(frozen=True)
 class OpenAIES:
-    """Members are mean +- sigma * noise, and the mean climbs sum(shaped * noise) / (n * sigma)."""
+    """Members 2i and 2i + 1 are mean +- step i. The mean climbs sum(shaped * step) / (n sigma^2).
+
+    A step is sigma times Gaussian noise, or what a safe mutation makes of that noise.
+    """
 
     population: int
-    sigma: Callable[[jax.Array], Any]
+    sigma: Schedule
     optimizer: optax.GradientTransformation
     shape: Callable[[jax.Array], jax.Array]
-    weight_decay: Any
 
     def __post_init__(self) -> None:
         if self.population % 2:
@@ -37,29 +42,61 @@ class OpenAIES:
     def init(self, key: jax.Array, weights: jax.Array) -> OpenAIState:
         return OpenAIState(weights, self.optimizer.init(weights), jnp.int32(0))
 
-    def ask(self, key: jax.Array, state: OpenAIState) -> tuple[jax.Array, OpenAIState]:
-        steps = (self.sigma(state.generation) * self._noise(key, state)).astype(state.mean.dtype)
-        return state.mean + jnp.concatenate([steps, -steps]), state
+    def ask(
+        self, key: jax.Array, state: OpenAIState, mutate: Mutate = plain
+    ) -> tuple[Population, OpenAIState]:
+        def draw(pairs: jax.Array) -> jax.Array:
+            noise = normal_rows(key, pairs, self._noise_size(state), state.mean.dtype)
+            return self._steps(state, noise, mutate)
+
+        # Steps that do not fit in memory are drawn again each time that they are needed.
+        pairs = self.population // 2
+        steps = draw(jnp.arange(pairs)).__getitem__ if pairs <= self._pairs_held(state) else draw
+
+        def weights(rows: memory.Rows) -> Any:
+            members = jnp.arange(self.population)[rows]
+            signs = (1 - 2 * (members % 2)).astype(state.mean.dtype)
+            return self._members(state, signs[:, None], steps(members // 2))
+
+        return Population(weights, steps), state
 
     def tell(
-        self, key: jax.Array, state: OpenAIState, members: jax.Array, fitness: jax.Array
+        self, key: jax.Array, state: OpenAIState, population: Population, fitness: jax.Array
     ) -> OpenAIState:
-        plus, minus = jnp.split(self.shape(fitness), 2)
-        ascent = jnp.matmul(plus - minus, self._noise(key, state), precision="highest")
-        ascent /= self.population * self.sigma(state.generation)
-        gradient = (self.weight_decay * state.mean - ascent).astype(state.mean.dtype)
-        updates, optimizer = self.optimizer.update(gradient, state.optimizer, state.mean)
+        plus, minus = self.shape(fitness).astype(state.mean.dtype).reshape(-1, 2).T
+        gains = plus - minus
+
+        def add(total: jax.Array, pairs: jax.Array) -> tuple[jax.Array, None]:
+            gain = gains.at[pairs].get(mode="fill", fill_value=0)
+            return total + self._weighted_sum(gain, population.drawn(pairs)), None
+
+        if len(gains) <= self._pairs_held(state):
+            total = self._weighted_sum(gains, population.drawn(slice(None)))
+        else:
+            chunks = memory.chunked_rows(len(gains), self._pairs_held(state))
+            total, _ = jax.lax.scan(add, jnp.zeros_like(state.mean), chunks)
+        sigma = self.sigma(state.generation)
+        # A schedule may end at zero, where there is no slope to measure.
+        ascent = jnp.where(sigma > 0, total / sigma / (self.population * sigma), 0)
+        descent = -ascent.astype(state.mean.dtype)
+        updates, optimizer = self.optimizer.update(descent, state.optimizer, state.mean)
         mean = jnp.asarray(optax.apply_updates(state.mean, updates))
         return OpenAIState(mean, optimizer, state.generation + 1)
 
     def solution(self, state: OpenAIState) -> jax.Array:
         return state.mean
 
-    def _noise(self, key: jax.Array, state: OpenAIState) -> jax.Array:
-        """[pair, weight]. A pair's noise depends on the key and its index alone."""
+    def _pairs_held(self, state: OpenAIState) -> int:
+        return memory.rows_that_fit(2 * self._noise_size(state) * state.mean.dtype.itemsize)
 
-        def draw(pair: jax.Array) -> jax.Array:
-            pair_key = jax.random.fold_in(key, pair)
-            return jax.random.normal(pair_key, state.mean.shape, state.mean.dtype)
+    def _noise_size(self, state: OpenAIState) -> int:
+        return state.mean.size
 
-        return jax.vmap(draw)(jnp.arange(self.population // 2))
+    def _steps(self, state: OpenAIState, noise: jax.Array, mutate: Mutate) -> jax.Array:
+        return mutate(state.mean, noise, self.sigma(state.generation))
+
+    def _members(self, state: OpenAIState, signs: jax.Array, steps: jax.Array) -> Any:
+        return state.mean + signs * steps
+
+    def _weighted_sum(self, gains: jax.Array, steps: jax.Array) -> jax.Array:
+        return jnp.matmul(gains, steps, precision="highest")

@@ -1,0 +1,55 @@
+"""Refuse, from shapes alone, a search that cannot fit in memory."""
+
+from typing import Any
+
+import jax
+
+from jaxes.algorithms.es.strategy import Strategy
+from jaxes.envs import Env
+from jaxes.policies import Policy
+from jaxes.rollouts import Evaluator, memory
+from jaxes.settings.es import ESSettings
+
+_COPIES_OF_THE_STATE = 3  # before a step, after it, and on its way to a checkpoint
+_BYTES_OF_BOOKKEEPING = 32  # an episode's return, length, rank and so on
+
+
+def check_episodes_fit(env: Env, player: Policy, settings: ESSettings) -> None:
+    """Members play in chunks, but one must fit, and so must what all episodes leave behind."""
+    weights = memory.tree_bytes(player.param_shapes)
+    memory.check_fits(
+        f"a policy of {player.size:,} weights", 12 * weights, "use fewer or narrower layers"
+    )
+
+    left = _BYTES_OF_BOOKKEEPING
+    if settings.normalize_obs:
+        left += 2 * memory.tree_bytes(jax.eval_shape(player.blank_observation))
+    if settings.mutation != "plain":
+        left += memory.tree_bytes(jax.eval_shape(player.initial_carry))
+    playing = Evaluator(env, player, "vmap", False).member_bytes(settings.episodes)
+    at_once = min(settings.chunk, settings.population) or 1
+    memory.check_fits(
+        f"a population of {settings.population:,} with {settings.episodes:,} episodes each",
+        settings.population * settings.episodes * left + at_once * playing,
+        "lower one of them" + (", or chunk" if settings.chunk else ""),
+    )
+
+
+def check_search_fits(name: str, search: Strategy, size: int, population: int) -> None:
+    key = jax.random.key(0)
+
+    def generation(state: Any, fitness: jax.Array) -> Any:
+        members, state = search.ask(key, state)
+        return search.tell(key, state, members, fitness)
+
+    state = jax.eval_shape(search.init, key, jax.ShapeDtypeStruct((size,), "float32"))
+    fitness = jax.ShapeDtypeStruct((population,), "float32")
+    largest = max(memory.temporary_bytes(generation, state, fitness))
+    has_matrix = any(x.shape == (size, size) for x in jax.tree.leaves(state))
+    memory.check_fits(
+        f"{name} on {size:,} weights, with a population of {population:,},",
+        _COPIES_OF_THE_STATE * memory.tree_bytes(state) + 2 * largest,
+        "its matrix is too large: use sep-cma-es or lm-ma-es, or a smaller policy"
+        if has_matrix and size >= population
+        else "use a smaller population or policy, or openai-es",
+    )
