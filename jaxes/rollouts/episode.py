@@ -17,12 +17,12 @@ class Episode(NamedTuple):
     length: jax.Array
     last_obs: Any
     moments: Moments | None  # of the observations that the policy acted on
+    carry: Any  # the policy's, after its last action
 
 
 class _Playing(NamedTuple):
     so_far: Episode
     state: Any
-    carry: Any
     ended: jax.Array
 
 
@@ -36,20 +36,20 @@ def play(
     reset_key, step_key = jax.random.split(key)
 
     def advance(now: _Playing) -> _Playing:
-        total, length, obs, moments = now.so_far
-        outputs, carry = policy.apply(params, stats, obs, now.carry)
+        total, length, obs, moments, carry = now.so_far
+        outputs, carry = policy.apply(params, stats, obs, carry)
         after = step(jax.random.fold_in(step_key, length), now.state, policy.action(outputs))
         total, length = total + after.reward, length + 1
         sound = _all_finite((total, outputs, obs))
         moments = None if moments is None else moments.add(policy.measured(obs))
         ended = after.terminated | after.truncated | (length >= env.max_steps) | ~sound
-        so_far = Episode(jnp.where(sound, total, jnp.nan), length, after.obs, moments)
-        return _Playing(so_far, after.state, carry, ended)
+        so_far = Episode(jnp.where(sound, total, jnp.nan), length, after.obs, moments, carry)
+        return _Playing(so_far, after.state, ended)
 
     state, obs = env.reset(reset_key)
     moments = None if stats is None else Moments.empty(policy.measured(obs))
-    start = Episode(jnp.zeros(()), jnp.int32(0), obs, moments)
-    playing = _Playing(start, state, policy.initial_carry(), jnp.bool_(False))
+    start = Episode(jnp.zeros(()), jnp.int32(0), obs, moments, policy.initial_carry())
+    playing = _Playing(start, state, jnp.bool_(False))
     return jax.lax.while_loop(lambda now: ~now.ended, advance, playing).so_far
 
 
