@@ -18,10 +18,13 @@ if TYPE_CHECKING:
     from jaxes.policies import init_params as init_params
     from jaxes.rollouts import evaluate as evaluate
     from jaxes.rollouts import rollout as rollout
+    from jaxes.runs.exporting import export as export
     from jaxes.runs.loading import load as load
+    from jaxes.runs.plotting import plot as plot
     from jaxes.runs.training import resume as resume
     from jaxes.runs.training import train as train
     from jaxes.runs.training import train_seeds as train_seeds
+    from jaxes.runs.video import render as render
 
 # Names load on first use, so that `jaxes --help` does not wait for JAX.
 _HOMES = {
@@ -34,11 +37,14 @@ _HOMES = {
     "MLP": "jaxes.policies",
     "es": "jaxes.algorithms.es",
     "evaluate": "jaxes.rollouts",
+    "export": "jaxes.runs.exporting",
     "fuse": "jaxes.compiler",
     "init_params": "jaxes.policies",
     "load": "jaxes.runs.loading",
     "make_env": "jaxes.envs",
+    "plot": "jaxes.runs.plotting",
     "ppo": "jaxes.algorithms.ppo",
+    "render": "jaxes.runs.video",
     "resume": "jaxes.runs.training",
     "rollout": "jaxes.rollouts",
     "train": "jaxes.runs.training",

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from types import ModuleType
 
-from jaxes.cli import evaluate, listing, resume, train
+from jaxes.cli import evaluate, export, listing, plot, render, resume, train
 from jaxes.cli.parser import Parser
 from jaxes.errors import JaxesError, check_choice
 
@@ -14,6 +14,9 @@ _COMMANDS: dict[str, ModuleType] = {
     "train": train,
     "resume": resume,
     "eval": evaluate,
+    "plot": plot,
+    "render": render,
+    "export": export,
     "list": listing,
 }
 

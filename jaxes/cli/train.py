@@ -55,14 +55,14 @@ def run(arguments: argparse.Namespace) -> None:
     given = _inherited(Config.from_values(given)) | given
     check_plain_values(given)
     asked = Config.from_values(given)
+    asked.setup.check_buildable()
     start_jax(asked.setup.x64)
 
     from jaxes.envs import resolve_name
-    from jaxes.runs.objects import build_algorithm
+    from jaxes.runs.objects import build_algorithm, resolve_algorithm
 
-    # A name from a run with its own environment is in no registry; building says so.
-    name = asked.setup.env if asked.setup.custom else resolve_name(asked.setup.env)
-    config = with_tuned(given, name)
+    name = resolve_name(asked.setup.env)
+    config = with_tuned(given | {"algo": resolve_algorithm(asked.setup.algo)}, name)
     algo = build_algorithm(config)
 
     from jaxes.runs.training import train_seeds

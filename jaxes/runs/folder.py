@@ -10,13 +10,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jaxes.errors import JaxesError
+from jaxes.runs.files import PathLike
 from jaxes.settings.config import Config, read_values
 
 
 class RunFolder:
     """It holds no path to itself, so it can be moved."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: PathLike) -> None:
         self.path = Path(path).expanduser()
         self.config_file = self.path / "config.toml"
         self.metrics_file = self.path / "metrics.jsonl"

@@ -1,6 +1,5 @@
 """`jaxes.load`: a run's best agent."""
 
-import os
 from typing import Any
 
 import jax
@@ -11,12 +10,13 @@ from jaxes.policies import Agent, Policy
 from jaxes.rollouts import with_horizon
 from jaxes.runs import checkpoints
 from jaxes.runs.arrays import Arrays, check_shapes, from_arrays, to_arrays
+from jaxes.runs.files import PathLike
 from jaxes.runs.folder import RunFolder
 from jaxes.runs.objects import build_env, build_network
 from jaxes.settings.run import Setup
 
 
-def load(run_dir: str | os.PathLike[str], policy: Any = None, env: Any = None) -> Agent:
+def load(run_dir: PathLike, policy: Any = None, env: Any = None) -> Agent:
     """The run's best agent; of several seeds, the one that evaluation rated highest.
 
     A run holds no code, so pass the `policy` or `env` again if it was an object of your own.

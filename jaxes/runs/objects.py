@@ -1,6 +1,7 @@
 """From a config to the objects that it names, and back."""
 
 import dataclasses
+import difflib
 from typing import Any
 
 import jax
@@ -23,6 +24,15 @@ def algorithm_names() -> list[str]:
     return [*evolution.strategy_names(), "ppo"]
 
 
+def resolve_algorithm(name: str) -> str:
+    """The name as `algorithm_names` spells it."""
+    if name.lower() == "ppo":
+        return "ppo"
+    if difflib.get_close_matches(name.lower(), algorithm_names(), n=1) == ["ppo"]:
+        raise unknown_name("algorithm", name, ["ppo"])
+    return evolution.resolve_strategy(name)
+
+
 def build_env(setup: Setup) -> Env:
     return with_horizon(make_env(setup.env, **setup.env_args), setup.max_steps)
 
@@ -39,13 +49,7 @@ def build_network(setup: Setup) -> Network:
 
 def build_algorithm(config: Config) -> Algorithm:
     setup = config.setup
-    if setup.custom:
-        raise JaxesError(
-            f"this run had its own {', '.join(setup.custom)}, which no file can hold; "
-            "build the algorithm in Python and pass it to jaxes.train or jaxes.resume"
-        )
-    if setup.algo not in algorithm_names():
-        raise unknown_name("algorithm", setup.algo, algorithm_names(), "`jaxes list` shows them")
+    setup.check_buildable()
     check_choice("engine", setup.engine, ENGINES)
     network, env = build_network(setup), build_env(setup)
     if setup.algo == "ppo":

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import logging
-import os
 import time
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -14,6 +13,7 @@ from jaxes.algorithms.protocol import Algorithm, Restartable
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import Agent
 from jaxes.runs.arrays import to_arrays
+from jaxes.runs.files import PathLike
 from jaxes.runs.folder import RunFolder
 from jaxes.runs.loading import load, to_agent
 from jaxes.runs.loop import Loop
@@ -27,7 +27,6 @@ from jaxes.settings.run import RESUMABLE, LoopSettings
 
 log = logging.getLogger(__name__)
 
-_PathLike = str | os.PathLike[str]
 _IN_MEMORY = "<an agent in memory>"
 
 
@@ -45,7 +44,7 @@ class Result(NamedTuple):
 def train(
     algo: Algorithm,
     iterations: int = LoopSettings.iterations,
-    out: _PathLike | None = None,
+    out: PathLike | None = None,
     callback: Callback | None = None,
     **options: Any,
 ) -> Result:
@@ -68,10 +67,10 @@ def train_seeds(
     algo: Algorithm,
     seeds: int,
     iterations: int = LoopSettings.iterations,
-    out: _PathLike | None = None,
+    out: PathLike | None = None,
     callback: Callback | None = None,
     *,
-    init_from: Agent | _PathLike | None = None,
+    init_from: Agent | PathLike | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> list[Result]:
@@ -92,7 +91,7 @@ def train_seeds(
 
 
 def resume(
-    run_dir: _PathLike,
+    run_dir: PathLike,
     algo: Algorithm | None = None,
     callback: Callback | None = None,
     *,
@@ -182,7 +181,7 @@ def _open_records(
 
 
 def _starting_agent(
-    algo: Algorithm, init_from: Agent | _PathLike | None
+    algo: Algorithm, init_from: Agent | PathLike | None
 ) -> tuple[Agent | None, str | None]:
     """The agent, and how the config names it."""
     if init_from is None:

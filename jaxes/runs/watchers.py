@@ -22,6 +22,16 @@ class Watchers:
 
     def start(self) -> None:
         """Call this once compiling is over, so that the rates leave it out."""
+        for record in self._records:
+            if record.settings.tensorboard and record.folder and record not in self._boards:
+                from tensorboardX import SummaryWriter  # slow to import, and seldom wanted
+
+                # `purge_step` hides what an earlier process wrote after its last checkpoint.
+                self._boards[record] = SummaryWriter(
+                    str(record.folder.tensorboard.resolve()),
+                    purge_step=record.progress.iteration + 1,
+                    flush_secs=10,
+                )
         if self._progress and self._bar is None:
             self._started, self._first_steps = time.monotonic(), self._env_steps()
             self._bar = tqdm(
@@ -36,7 +46,7 @@ class Watchers:
     def show(self, record: Record, rows: list[Row]) -> None:
         if self._bar is not None:
             self._update_bar(self._bar, record, rows[-1])
-        if record.settings.tensorboard and record.folder is not None:
+        if record in self._boards:
             self._write_board(record, rows)
         if self._callback is not None:
             seed = {"seed": record.settings.seed} if len(self._records) > 1 else {}
@@ -59,14 +69,6 @@ class Watchers:
         bar.update(self._iterations() - bar.n)
 
     def _write_board(self, record: Record, rows: list[Row]) -> None:
-        from tensorboardX import SummaryWriter  # slow to import, and seldom wanted
-
-        assert record.folder is not None
-        if record not in self._boards:
-            # `purge_step` hides what an earlier process wrote after its last checkpoint.
-            self._boards[record] = SummaryWriter(
-                str(record.folder.tensorboard), purge_step=rows[0]["iteration"], flush_secs=10
-            )
         for row in rows:
             for name, value in row.items():
                 if name != "iteration" and value is not None:

@@ -30,7 +30,8 @@ class Config:
         """Check and sort values by name. They may be text, as flags give them."""
         if "env" not in values:
             raise JaxesError("no environment is named; give one, as in `jaxes train CartPole-v1`")
-        algo = convert("algo", values.get("algo", Setup.algo), str)
+        algo = convert("algo", values.get("algo", Setup.algo), str).lower()
+        values = {**values, "algo": algo}
         groups = [typing.get_type_hints(c) for c in (Setup, LoopSettings, settings_class(algo))]
         known = [name for group in groups for name in group]
         for name in values:

@@ -15,16 +15,18 @@ _CANCEL_THE_TARGET = {"iterations", "max_steps", "env_args"}
 
 
 def with_tuned(given: Mapping[str, Any], env_name: str) -> Config:
-    """The user's values over those tuned for `env_name`, a full name such as "brax:ant"."""
+    """The user's values over those tuned for `env_name`, a full name such as "brax:ant".
+
+    `iterations` changes no schedule, so a short run is the start of a longer one.
+    """
     asked = Config.from_values(given)
     algo = asked.setup.algo
-    tuned = dict(tuned_ppo(env_name) if algo == "ppo" else tuned_es(env_name, algo))
+    mutation = asked.algorithm.get("mutation", "plain")
+    tuned = dict(tuned_ppo(env_name) if algo == "ppo" else tuned_es(env_name, algo, mutation))
     if "policy" in given and asked.setup.policy != tuned.get("policy", "mlp"):
         tuned = {name: value for name, value in tuned.items() if name not in NETWORK_FIELDS}
     if _CANCEL_THE_TARGET & set(given):
         tuned.pop("target_return", None)
-    if "iterations" in given:
-        tuned["decay_iterations"] = asked.loop.iterations
     config = Config.from_values(tuned | dict(given) | {"env": env_name})
     settings_class(algo)(**config.algorithm)
     env_args = tuned.get("env_args", {}) | config.setup.env_args

@@ -50,6 +50,13 @@ class Setup:
         for width in self.hidden or ():
             check_count("each hidden width", width)
 
+    def check_buildable(self) -> None:
+        if self.custom:
+            raise JaxesError(
+                f"this run had its own {', '.join(self.custom)}, which no file can hold; "
+                "build the algorithm in Python and pass it to jaxes.train or jaxes.resume"
+            )
+
 
 @dataclass(frozen=True)
 class LoopSettings:
