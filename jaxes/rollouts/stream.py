@@ -108,7 +108,7 @@ class Collector:
             cut_value = jax.lax.cond(
                 cut.any(),
                 lambda: jnp.where(cut, jax.vmap(actor.value)(last_obs, carry), 0),
-                lambda: jnp.zeros_like(outcome.reward),
+                lambda: jnp.zeros_like(after.total_reward),
             )
             carry = jax.vmap(choose, (0, None, 0))(outcome.ended, actor.initial_carry(), carry)
             return (after, carry), Steps(before.obs, notes, outcome, cut_value)
@@ -139,6 +139,15 @@ def choose(condition: jax.Array, if_true: Any, if_false: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 
+def varying_with(flag: jax.Array, tree: Any) -> Any:
+    """The same values, which `shard_map` now takes to differ between devices, as `flag` does.
+
+    Its loops and branches need their types to agree in that. Unlike `lax.pcast`, this needs no
+    axis name and accepts values that differ already.
+    """
+    return choose(flag, tree, tree)
+
+
 def _first(env: Env, key: jax.Array) -> Stream:
     no_return = jnp.full((), jnp.nan, float)
     return Stream(*env.reset(key), jnp.zeros(()), jnp.int32(0), no_return, jnp.bool_(False))
@@ -154,8 +163,7 @@ def _step(
     sound &= _all_finite((total, stream.obs)) & (after.terminated | _all_finite(after.obs))
     ended = after.terminated | after.truncated | (length >= env.max_steps) | ~sound
     stream = Stream(
-        after.state,
-        after.obs,
+        *varying_with(ended, (after.state, after.obs)),
         jnp.where(ended, 0, total),
         jnp.where(ended, 0, length),
         jnp.where(ended & sound, total, stream.last_return),
@@ -175,7 +183,9 @@ def _advance_one(
     """For a kernel, which skips the reset unless one of its lanes needs it."""
     stream, outcome = _step(env, env.step, key, stream, action, sound)
     state, obs = jax.lax.cond(
-        outcome.ended, lambda: _reset(env, key), lambda: (stream.state, stream.obs)
+        outcome.ended,
+        lambda: varying_with(outcome.ended, _reset(env, key)),
+        lambda: (stream.state, stream.obs),
     )
     return stream._replace(state=state, obs=obs), outcome, stream.obs
 

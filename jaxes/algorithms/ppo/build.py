@@ -62,6 +62,8 @@ def ppo(
     chosen = PPOSettings(**settings)
     if optimizer is not None and {"learning_rate", "learning_rate_decay"} & set(settings):
         raise JaxesError("optimizer brings its own learning rate; pass one or the other")
+    if optimizer is not None and not hasattr(optimizer, "update"):
+        raise JaxesError(f"optimizer must be optax's, as in optax.adam(3e-4), not {optimizer!r}")
     if critic is not None and chosen.critic_hidden:
         raise JaxesError("critic brings its own layers; pass it or critic_hidden, not both")
     objects = {"critic": critic, "optimizer": optimizer}

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from jaxes.errors import JaxesError
 from jaxes.policies import Moments
+from jaxes.rollouts.stream import varying_with
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,7 @@ class Devices:
         return self.gather(here).pooled(jnp.ones(self.count(), bool))
 
     def own(self, tree: Any) -> Any:
-        """The same values, which `shard_map` now takes to differ between devices.
-
-        Its loops need that of their carries, and its gradients are then not summed unasked.
-        Unlike `lax.pcast`, this accepts values that differ already.
-        """
-        if self.axis_name is None:
-            return tree
-        return jax.tree.map(lambda x: jnp.where(self.index() >= 0, x, x), tree)
+        """Mark values as each device's own, so that `shard_map` does not sum their gradients."""
+        return (
+            tree if self.axis_name is None else varying_with(jnp.asarray(self.index() >= 0), tree)
+        )

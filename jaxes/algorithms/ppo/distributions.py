@@ -72,5 +72,6 @@ class Categorical:
         return jax.nn.log_softmax(outputs).sum(where=jnp.arange(outputs.size) == sample)
 
     def entropy(self, outputs: jax.Array, log_std: Any) -> jax.Array:
-        log_probs = jax.nn.log_softmax(outputs)
+        # A policy may rule an action out with a logit of -inf.
+        log_probs = jnp.maximum(jax.nn.log_softmax(outputs), -1e4)
         return -(jnp.exp(log_probs) * log_probs).sum()

@@ -15,7 +15,7 @@ from jaxes.algorithms.ppo.minibatches import check_sizes
 from jaxes.algorithms.ppo.scaling import absorb, typical_size
 from jaxes.envs import Env
 from jaxes.policies import Agent, Policy, RunningStats
-from jaxes.rollouts import Engine, Evaluator, typed_key
+from jaxes.rollouts import Engine, Evaluator, memory, typed_key
 from jaxes.rollouts.stream import Collector, Outcome, Steps, Stream, choose
 from jaxes.settings.ppo import PPOSettings
 
@@ -134,8 +134,14 @@ class PPO:
         return self.collector.engine
 
     def _envs_here(self) -> int:
-        check_sizes(self.settings, self.learner.networks.recurrent, self.devices.count())
-        return self.settings.num_envs // self.devices.count()
+        settings, devices = self.settings, self.devices.count()
+        check_sizes(settings, self.learner.networks.recurrent, devices)
+        count = settings.num_envs // devices
+        # As collected, and as learned from.
+        each_step = 2 * memory.tree_bytes(jax.eval_shape(self.policy.blank_observation)) + 64
+        needed = count * settings.unroll * each_step
+        memory.check_fits("an iteration", needed, "lower num_envs or unroll")
+        return count
 
     def _rewards(
         self, state: PPOState, outcome: Outcome, usable: jax.Array

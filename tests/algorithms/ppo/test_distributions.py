@@ -1,0 +1,48 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import special, stats
+
+from jaxes.algorithms.ppo.distributions import Categorical, Gaussian
+from jaxes.envs import Box
+
+OUTPUTS = np.array([0.5, -1.0, 2.0])
+STD = np.array([0.3, 1.0, 2.0])
+GAUSSIAN = Gaussian(Box.of([0, -5, 2], [1, 3, np.inf], (3,)), initial_std=0.5)
+
+
+def draw(distribution, log_std):
+    noise = distribution.noise(jax.random.key(0), (20_000, 3))
+    return jax.vmap(distribution.sample, (None, None, 0))(OUTPUTS, log_std, noise)
+
+
+def test_gaussian_probability_is_that_of_the_whole_action():
+    reference, sample = stats.multivariate_normal(OUTPUTS, np.diag(STD**2)), np.array([0.1, 0, 5])
+    log_prob = GAUSSIAN.log_prob(OUTPUTS, jnp.log(STD), sample)
+    np.testing.assert_allclose(log_prob, reference.logpdf(sample), rtol=1e-5)
+    entropy = GAUSSIAN.entropy(OUTPUTS, jnp.log(STD))
+    np.testing.assert_allclose(entropy, reference.entropy(), rtol=1e-5)
+
+
+def test_gaussian_samples_have_its_moments_and_their_actions_fill_the_box():
+    samples = draw(GAUSSIAN, jnp.log(STD))
+    np.testing.assert_allclose(samples.mean(axis=0), OUTPUTS, atol=0.05)
+    np.testing.assert_allclose(np.cov(samples.T) / np.outer(STD, STD), np.eye(3), atol=0.03)
+    actions = jax.vmap(GAUSSIAN.action)(draw(GAUSSIAN, jnp.full(3, 2.0)))
+    np.testing.assert_allclose(actions.min(axis=0), [0, -5, 2], atol=1e-3)
+    np.testing.assert_allclose(actions.max(axis=0)[:2], [1, 3], atol=1e-3)
+
+
+def test_categorical_is_the_softmax():
+    distribution, probs = Categorical(), special.softmax(OUTPUTS)
+    log_probs = [distribution.log_prob(OUTPUTS, None, action) for action in range(3)]
+    np.testing.assert_allclose(log_probs, np.log(probs), rtol=1e-5)
+    np.testing.assert_allclose(distribution.entropy(OUTPUTS, None), stats.entropy(probs), rtol=1e-5)
+    np.testing.assert_allclose(np.bincount(draw(distribution, None)) / 20_000, probs, atol=0.01)
+
+
+def test_an_action_masked_by_an_infinite_logit_leaves_entropy_and_its_gradient_finite():
+    logits = jnp.array([0.0, -jnp.inf, 0.0])
+    entropy, gradient = jax.value_and_grad(Categorical().entropy)(logits, None)
+    np.testing.assert_allclose(entropy, np.log(2), rtol=1e-6)
+    np.testing.assert_allclose(gradient, 0, atol=1e-6)
