@@ -160,7 +160,7 @@ def test_mistakes_are_named(arguments, message):
 def test_an_iteration_too_large_for_memory_is_refused_at_once():
     size = 2**16
     env = Probe(observe=lambda _: jnp.zeros(size), observation_space=Box.of(0, 1, (size,)))
-    with pytest.raises(JaxesError, match="GiB of memory.*lower num_envs or unroll"):
+    with pytest.raises(JaxesError, match=r"GiB of memory.*lower num_envs or unroll"):
         small_ppo(env, num_envs=2**20, unroll=2**10).init(jax.random.key(0))
 
 
