@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxes.compiler.instructions import instruction, literal, memory_type, type_name
-from jaxes.compiler.ir import BOOL, I32, U32, U64, Loop, Node, Program
+from jaxes.compiler.ir import BOOL, I32, U32, U64, Collection, Loop, Node, Program
 from jaxes.compiler.passes import Live, varying_nodes
 
 
@@ -78,10 +78,8 @@ class Emitter(ABC):
         return self._from_memory(loaded, dtype, lanes)
 
     def store(self, pointer: str, dtype: np.dtype, value: str, lanes: int) -> None:
-        if dtype == BOOL:
-            value = self._cast("zext", BOOL, value, np.dtype(np.uint8), lanes)
-        kind = memory_type(dtype, lanes)
-        self.lines.append(f"store {kind} {value}, ptr {pointer}, align {dtype.itemsize}")
+        typed = self._to_memory(value, dtype, lanes)
+        self.lines.append(f"store {typed}, ptr {pointer}, align {dtype.itemsize}")
 
     def _width(self, node: Node) -> int:
         return self.lanes if node in self.varying else 1
@@ -133,25 +131,53 @@ class Emitter(ABC):
         pointer, lanes = self._names[array]
         if indices and indices[0] in self.varying:
             start = self._offset(pointer, node.dtype, lanes, node.attr)
-            return self._gather(start, node.dtype, lanes, self._use(indices[0], self.lanes))
+            index = self._use(indices[0], self.lanes)
+            return self._gather(self._places(start, node.dtype, lanes, index), node.dtype)
         if indices:
             pointer = self._offset(pointer, node.dtype, lanes, self._use(indices[0], 1))
         return self.load(self._offset(pointer, node.dtype, lanes, node.attr), node.dtype, lanes)
 
-    def _gather(self, pointer: str, dtype: np.dtype, stride: int, index: str) -> str:
-        lanes, integers = self.lanes, type_name(I32, self.lanes)
+    def _collect(self, array: Node, collection: Collection) -> None:
+        (pointer, lanes), dtype, start = self._names[array], array.dtype, collection.start
+        scattered = start in self.varying
+        if not scattered:
+            pointer = self._offset(pointer, dtype, lanes, self._use(start, 1))
+        for place, node in enumerate(collection.values):
+            value, target = self._use(node, lanes), self._offset(pointer, dtype, lanes, place)
+            if scattered:
+                target = self._places(target, dtype, lanes, self._use(start, lanes))
+            if collection.merge:
+                old = self._gather(target, dtype) if scattered else self.load(target, dtype, lanes)
+                merged = Node(array.graph, collection.merge, dtype, (node, node), None, node.scope)
+                value = self.compute(merged, [old, value], lanes)
+            if scattered:
+                typed, everywhere = (
+                    self._to_memory(value, dtype, lanes),
+                    f"<{lanes} x i1> splat (i1 1)",
+                )
+                self.lines.append(
+                    f"call void @llvm.masked.scatter({typed}, {target}, {everywhere})"
+                )
+            else:
+                self.store(target, dtype, value, lanes)
+            self._limit_block()
+
+    def _places(self, pointer: str, dtype: np.dtype, stride: int, index: str) -> str:
+        """A typed vector of pointers, for an index that differs between lanes."""
+        integers = type_name(I32, self.lanes)
         if stride > 1:
+            lane_numbers = ", ".join(f"i32 {lane}" for lane in range(self.lanes))
             index = self.let(f"mul {integers} {index}, splat (i32 {stride})")
-            index = self.let(
-                f"add {integers} {index}, <{', '.join(f'i32 {i}' for i in range(lanes))}>"
-            )
+            index = self.let(f"add {integers} {index}, <{lane_numbers}>")
         places = self.let(f"getelementptr {memory_type(dtype)}, ptr {pointer}, {integers} {index}")
-        vector = memory_type(dtype, lanes)
+        return f"<{self.lanes} x ptr> align {dtype.itemsize} {places}"
+
+    def _gather(self, places: str, dtype: np.dtype) -> str:
+        vector, everywhere = memory_type(dtype, self.lanes), f"<{self.lanes} x i1> splat (i1 1)"
         loaded = self.let(
-            f"call {vector} @llvm.masked.gather(<{lanes} x ptr> align {dtype.itemsize} {places}, "
-            f"<{lanes} x i1> splat (i1 true), {vector} poison)"
+            f"call {vector} @llvm.masked.gather({places}, {everywhere}, {vector} poison)"
         )
-        return self._from_memory(loaded, dtype, lanes)
+        return self._from_memory(loaded, dtype, self.lanes)
 
     def _offset(self, pointer: str, dtype: np.dtype, lanes: int, index: int | str) -> str:
         key = (pointer, index)
@@ -173,6 +199,7 @@ class Emitter(ABC):
         for array in arrays:
             lanes = self._width(array)
             self._names[array] = (self.allocate(array.dtype, array.attr[0] * lanes), lanes)
+            self._store_all(self._names[array][0], loop.collections[array.attr[2]].initial, lanes)
         carried = sorted(self.live.carried[loop])
         widths = {i: self._width(results.get(i, loop.carries[i])) for i in carried}
         types = {i: type_name(loop.first[i].dtype, widths[i]) for i in carried}
@@ -190,11 +217,7 @@ class Emitter(ABC):
 
         self._scope(loop)
         for array in arrays:
-            _, start, values = loop.collections[array.attr[2]]
-            pointer, lanes = self._names[array]
-            self._store_all(
-                self._offset(pointer, array.dtype, lanes, self._use(start, 1)), values, lanes
-            )
+            self._collect(array, loop.collections[array.attr[2]])
         following = {i: self._use(loop.following[i], widths[i]) for i in carried}
         if masked:  # lanes that have finished keep their values
             for i in carried:
@@ -221,6 +244,11 @@ class Emitter(ABC):
         self.lines += [branch or f"br label %{label}", f"{label}:"]
         self._block, self._block_start = label, len(self.lines)
         self._local.clear()
+
+    def _to_memory(self, value: str, dtype: np.dtype, lanes: int) -> str:
+        if dtype == BOOL:
+            value = self._cast("zext", BOOL, value, np.dtype(np.uint8), lanes)
+        return f"{memory_type(dtype, lanes)} {value}"
 
     def _from_memory(self, value: str, dtype: np.dtype, lanes: int) -> str:
         if dtype != BOOL:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -146,11 +147,16 @@ class Node:
 
 
 class Collection(NamedTuple):
-    """Each iteration writes `values` to an array of `length`, starting at `index`."""
+    """Each iteration writes `values` to an array of `length`, from `start` on.
+
+    A scatter's array holds `initial` beforehand, and its writes may `merge` with what is there.
+    """
 
     length: int
     start: Node
     values: list[Node]
+    initial: Sequence[Node] = ()
+    merge: str | None = None  # an operation of the old value and the new
 
 
 @dataclass(eq=False)

@@ -20,7 +20,8 @@ from jaxes.compiler.lowering.values import (
     scalar_type,
 )
 
-LARGEST_ARRAY = 2**22
+_LARGEST_ARRAY = 2**22
+_LARGEST_UNROLLED = 2**17
 
 
 class Site(NamedTuple):
@@ -60,6 +61,8 @@ def rule(*primitives: str, takes_stored: bool = False) -> Callable[[Rule], Rule]
 
     def enter(f: Rule) -> Rule:
         def on_elements(site: Site, *args: Value, **params: Any) -> Any:
+            if any(math.prod(aval.shape) > _LARGEST_UNROLLED for aval in site.outputs):
+                raise FuseError(f"an array of shape {site.shape} is too large")
             return f(site, *map(elements, args), **params)
 
         RULES.update(dict.fromkeys(primitives, f if takes_stored else on_elements))
@@ -93,6 +96,8 @@ def lower(closed: Any, passed_consts: Sequence[bool]) -> Program:
 
 def run(graph: Graph, closed: Any, args: Sequence[Value]) -> list[Value]:
     jaxpr, values = getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())
+    for var in jaxpr.constvars:
+        _buffer(var.aval)  # refuses one that is too large to write into the kernel
     consts = [constant(graph, x, var.aval) for var, x in zip(jaxpr.constvars, values, strict=True)]
     return _evaluate(graph, jaxpr, consts, args)
 
@@ -137,6 +142,6 @@ def _needed(jaxpr: Any) -> list[Any]:
 
 def _buffer(aval: Any) -> Buffer:
     size = math.prod(aval.shape)
-    if size > LARGEST_ARRAY:
+    if size > _LARGEST_ARRAY:
         raise FuseError(f"an array of shape {aval.shape} is too large")
     return Buffer(scalar_type(aval), size)

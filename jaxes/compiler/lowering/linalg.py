@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxes.compiler.ir import Node
+from jaxes.compiler.ir import I32, Node
 from jaxes.compiler.lowering.interpreter import Site, rule
 from jaxes.compiler.lowering.products import dot
-from jaxes.compiler.lowering.values import Value, each
+from jaxes.compiler.lowering.values import Value, each, elements
 
 
 def _less_products(x: Node, row: Sequence[Node], column: Sequence[Node]) -> Node:
@@ -27,7 +27,7 @@ def _cholesky(site: Site, x: np.ndarray) -> Value:
             for i in range(j + 1, len(a)):
                 factor[i, j] = _less_products(a[i, j], factor[i, :j], factor[j, :j]) / factor[j, j]
         lower = np.tril_indices(len(a))
-        factor[lower] = each(lambda ok, v: ok.choose(v, np.nan), definite, factor[lower])
+        factor[lower] = each(lambda ok, v: ok.choose(v, np.nan), elements(definite), factor[lower])
     return result
 
 
@@ -55,6 +55,31 @@ def _triangular_solve(
         rest = _less_products(solved[i], row[:i], solved[:i])
         solved[i] = rest if unit_diagonal else rest * (1 / row[i])
     return result
+
+
+@rule("lu")
+def _lu(site: Site, x: np.ndarray) -> list[Value]:
+    """Gaussian elimination with partial pivoting, as in LAPACK's getrf."""
+    factors, pivots, orders = x.copy(), *(site.filled(0, aval) for aval in site.outputs[1:])
+    for batch in np.ndindex(x.shape[:-2]):
+        a, order = factors[batch], orders[batch]
+        order[:] = [site.graph.const(i, I32) for i in range(len(a))]
+        for k in range(min(a.shape)):
+            pivot, largest = site.graph.const(k, I32), abs(a[k, k])
+            for i in range(k + 1, len(a)):
+                larger = abs(a[i, k]) > largest
+                pivot, largest = larger.choose(i, pivot), larger.choose(abs(a[i, k]), largest)
+            pivots[(*batch, k)] = pivot
+            for i in range(k + 1, len(a)):
+                for rows in (a, order[:, None]):
+                    rows[[k, i]] = each(
+                        Node.choose, elements(pivot.eq(i)), rows[[i, k]], rows[[k, i]]
+                    )
+            for i in range(k + 1, len(a)):
+                a[i, k] = a[k, k].eq(0).choose(a[i, k], a[i, k] / a[k, k])
+                for j in range(k + 1, a.shape[1]):
+                    a[i, j] = a[i, j] - a[i, k] * a[k, j]
+    return [factors, pivots, orders]
 
 
 @rule("custom_linear_solve", takes_stored=True)

@@ -56,7 +56,7 @@ def remainder(x: Node, y: Node) -> Node:
         quotient = (left / chunk).apply("trunc").apply("max", 1)
         rest = quotient.fma(-chunk, left)
         # The quotient was rounded up past a whole number.
-        rest = (rest < 0).choose((quotient - 1).fma(-chunk, left), rest)
+        rest = is_negative(rest).choose((quotient - 1).fma(-chunk, left), rest)
         return [rest >= step, rest], []
 
     (_, left), _ = x.graph.loop([defined & (size >= step), size], reduce)

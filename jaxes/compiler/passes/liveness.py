@@ -16,7 +16,8 @@ def needs(node: Node) -> Iterable[Node]:
         return loop.first[number], loop.following[number], loop.carries[0]
     if node.op == "collected":
         _, loop, number = node.attr
-        return loop.collections[number].start, *loop.collections[number].values, loop.carries[0]
+        _, start, values, initial, _ = loop.collections[number]
+        return start, *values, *initial, loop.carries[0]
     return node.args
 
 

@@ -97,7 +97,10 @@ class _Rebuild:
             self.scope(loop, skip=sunk)
             collections = [loop.collections[array.attr[2]] for array in arrays]
             return self.all(leaving + extra), [
-                Collection(c.length, self.new[c.start], self.all(c.values)) for c in collections
+                Collection(
+                    c.length, self.new[c.start], self.all(c.values), self.all(c.initial), c.merge
+                )
+                for c in collections
             ]
 
         first = self.all(loop.first[i] for i in kept) + [

@@ -108,7 +108,7 @@ done:
 
 def _register(machine: Machine, tile: str, launcher: str) -> str:
     """The name comes from the contents, so JAX's persistent cache finds it again in a later run."""
-    digest = hashlib.sha256(tile.encode()).hexdigest()
+    digest = hashlib.sha256(f"{machine}{tile}".encode()).hexdigest()
     name = "jaxes_" + hashlib.sha256((digest + launcher).encode()).hexdigest()[:32]
     if digest not in _tiles:
         (_tiles[digest],) = machine.load(machine.compile(tile), "tile")

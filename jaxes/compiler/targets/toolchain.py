@@ -1,6 +1,7 @@
 """LLVM, through llvmlite."""
 
 import functools
+import itertools
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -10,6 +11,8 @@ from jaxes.compiler.cache import cached
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
 llvm.initialize_native_asmparser()
+
+_library_numbers = itertools.count()
 
 
 class Machine(NamedTuple):
@@ -37,12 +40,12 @@ class Machine(NamedTuple):
 
     def load(self, code: bytes, *symbols: str) -> list[int]:
         """Load object code into this process, and give the addresses of its `symbols`."""
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self._target_machine())
-        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        engine.finalize_object()
-        addresses = [engine.get_global_value_address(symbol) for symbol in symbols]
-        engine.detach()  # the code must outlive every executable that refers to it
-        return addresses
+        library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for symbol in symbols:
+            library.export_symbol(symbol)
+        loaded = library.link(_linker(), f"kernel{next(_library_numbers)}")
+        loaded.detach()  # the code must outlive every executable that refers to it
+        return [loaded[symbol] for symbol in symbols]
 
     def _target_machine(self) -> Any:
         target = llvm.Target.from_triple(self.triple)
@@ -57,3 +60,11 @@ class Machine(NamedTuple):
 def host() -> Machine:
     features = llvm.get_host_cpu_features().flatten()
     return Machine(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+
+@functools.cache
+def _linker() -> Any:
+    """JITLink maps an object in one piece. MCJIT can put its constants out of its code's reach."""
+    linker = llvm.create_lljit_compiler(use_jit_link=True)
+    linker._owned = True  # never freed, even at exit, when a kernel may still be running
+    return linker

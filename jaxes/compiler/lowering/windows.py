@@ -1,0 +1,129 @@
+"""Read and write windows of an array, at positions that may be known only at run time."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxes.compiler.ir import BOOL, I32, Collection, Node
+from jaxes.compiler.lowering.interpreter import Site
+from jaxes.compiler.lowering.values import Stored, Value, strided
+
+# Choosing among this few elements is faster than storing them and gathering one back.
+_MOST_CHOICES = 8
+_MOST_WRITE_CHOICES = 1000
+Start = list[Node | None]  # a window's corner on each of the operand's axes; None is 0
+
+
+class Window(NamedTuple):
+    start: Start  # moved so that the window lies inside the operand
+    inside: Node  # whether it did without being moved
+
+    def anywhere(self) -> "Window":
+        """For operations that use the moved window, where others would drop it."""
+        return Window(self.start, self.inside.like(True))
+
+
+def place_window(
+    site: Site, corner: dict[int, Node], shape: Sequence[int], sizes: Sequence[int]
+) -> Window:
+    start: Start = [None] * len(shape)
+    inside = site.graph.const(True, BOOL)
+    for axis, index in corner.items():
+        last = min(shape[axis] - sizes[axis], np.iinfo(index.dtype).max)
+        moved = index.clamp(0, last) if last else index.like(0)
+        start[axis], inside = moved.to(I32), inside & moved.eq(index)
+    return Window(start, inside)
+
+
+def _positions(
+    start: Start, within: Sequence[int], shape: Sequence[int], sizes: Sequence[int]
+) -> Iterator[tuple[tuple[int, ...], list[Node]]]:
+    """Each place where one element of a window could be, with the tests for its being there."""
+    options: list[list[tuple[int, list[Node]]]] = []
+    for index, i, length, size in zip(start, within, shape, sizes, strict=True):
+        if index is None or index.op == "const":
+            options.append([(i + (0 if index is None else int(index.attr)), [])])
+        else:
+            options.append([(i + k, [index.eq(k)]) for k in range(length - size + 1)])
+    for choice in itertools.product(*options):
+        yield tuple(i for i, _ in choice), [test for _, tests in choice for test in tests]
+
+
+def _all(first: Node, tests: list[Node]) -> Node:
+    for test in tests:
+        first &= test
+    return first
+
+
+def reader(x: Value, sizes: Sequence[int]) -> Callable[[Start, Sequence[int]], Node]:
+    memory = []
+
+    def read(start: Start, within: Sequence[int]) -> Node:
+        places = list(
+            itertools.islice(_positions(start, within, x.shape, sizes), _MOST_CHOICES + 1)
+        )
+        if len(places) > _MOST_CHOICES:
+            if not memory:
+                memory.append(strided(x))
+            return memory[0].read(start, within)
+        found = _element(x, places[0][0])
+        for place, tests in places[1:]:
+            found = _all(tests[0], tests[1:]).choose(_element(x, place), found)
+        return found
+
+    return read
+
+
+def _element(x: Value, place: tuple[int, ...]) -> Node:
+    return (
+        x[place]
+        if isinstance(x, np.ndarray)
+        else x.array.graph.load(x.array, int(x.offsets[place]))
+    )
+
+
+class Write(NamedTuple):
+    window: Window
+    within: Sequence[int]
+    value: Node
+
+
+def written(x: np.ndarray, writes: list[Write], sizes: Sequence[int], merge: str | None) -> Value:
+    """`x` after `writes`, in order. Each is a choice at every place that it could reach."""
+    choices = sum(
+        math.prod(
+            length - size + 1
+            for index, length, size in zip(window.start, x.shape, sizes, strict=True)
+            if index is not None and index.op != "const"
+        )
+        for window, _, _ in writes
+    )
+    if choices > _MOST_WRITE_CHOICES + 2 * x.size + 4 * len(writes):
+        return _written_in_memory(x, writes, merge)
+    result = x.copy()
+    for window, within, value in writes:
+        for place, tests in _positions(window.start, within, x.shape, sizes):
+            new = value if merge is None else result[place].apply(merge, value)
+            result[place] = _all(window.inside, tests).choose(new, result[place])
+    return result
+
+
+def _written_in_memory(x: np.ndarray, writes: list[Write], merge: str | None) -> Value:
+    """Writes that fall outside go to one spare element past the end."""
+    graph, places = writes[0].value.graph, []
+    for window, within, _ in writes:
+        corner, offset = graph.const(0, I32), int(np.ravel_multi_index(within, x.shape))
+        for index, length in zip(window.start, x.shape, strict=True):
+            corner = corner * length + (0 if index is None else index)
+        places.append(window.inside.choose(corner + offset, x.size))
+    targets, values = graph.table(places), graph.table([write.value for write in writes])
+
+    def body(i: Node, _: list[Node]) -> tuple[list[Node], list[Collection]]:
+        target, value = graph.load(targets, 0, i), graph.load(values, 0, i)
+        return [], [Collection(x.size + 1, target, [value], [*x.flat, x.flat[0]], merge)]
+
+    _, (array,) = graph.repeat(len(writes), [], body)
+    return Stored.whole(array, x.shape)

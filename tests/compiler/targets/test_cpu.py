@@ -1,0 +1,56 @@
+import re
+
+import jax
+import pytest
+
+import jaxes
+from jaxes.compiler.targets import cpu
+from jaxes.compiler.targets.cpu_tile import Tile
+from jaxes.compiler.targets.toolchain import Machine, host
+from tests.compiler.compare import assert_fuses
+from tests.compiler.lowering.test_rules import CASES
+from tests.compiler.targets.kernels import kernel_of
+
+SAMPLE = ["float arithmetic", "transcendental", "many writes", "loops", "branches"]
+
+
+@pytest.mark.skipif("+avx2" not in host().features, reason="runs code for older x86 processors")
+@pytest.mark.parametrize("name", SAMPLE)
+@pytest.mark.parametrize(
+    ("model", "features", "lanes"), [("haswell", "+avx,+avx2,+fma", 8), ("x86-64", "", 4)]
+)
+def test_narrower_vector_units_give_the_same_results(monkeypatch, model, features, lanes, name):
+    machine = Machine(host().triple, model, features)
+    assert cpu.vector_lanes(machine) == lanes
+    monkeypatch.setattr(cpu, "host", lambda: machine)
+    f, args, rtol, atol = CASES[name]
+    assert_fuses(f, *args, rtol=rtol, atol=atol)
+
+
+@pytest.mark.parametrize(
+    ("machine", "instruction"),
+    [
+        (Machine("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"), r"fmla\s+v\d+\.4s"),
+        (Machine("x86_64-unknown-linux-gnu", "haswell", "+avx"), r"vfmadd\d+ps.*%ymm"),
+        (Machine("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f"), r"vfmadd\d+ps.*%zmm"),
+    ],
+)
+def test_each_processor_gets_its_full_vectors(machine, instruction):
+    f, args, *_ = CASES["branches"]
+    kernel, grid = kernel_of(jaxes.fuse(f), *args)
+    tile = Tile(kernel.program, kernel.live, grid.batched, cpu.vector_lanes(machine))
+    assert re.search(instruction, machine.compile(tile.source, assembly=True).decode())
+    assert machine.compile(cpu.launcher_source(tile, grid, workers=2), optimize=True)
+
+
+def test_lanes_are_refilled_as_episodes_end():
+    algo = jaxes.es("CartPole-v1", population=32)
+    kernel, grid = kernel_of(algo.step, jax.eval_shape(algo.init, jax.random.key(0)))
+    assert Tile(kernel.program, kernel.live, grid.batched, 16).source.count("%stop_at") == 2
+
+
+def test_more_workers_than_threads(monkeypatch):
+    monkeypatch.setattr(cpu, "_usable_cores", lambda: 64)
+    monkeypatch.setattr(cpu, "_LEAST_WORK_PER_THREAD", 1)
+    f, (n,), *_ = CASES["loops"]
+    assert_fuses(f, n.repeat(50))

@@ -1,0 +1,61 @@
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxes.compiler.lowering import lower
+from jaxes.compiler.passes import tighten_loops, varying_nodes
+from tests.compiler.compare import assert_fuses, normal
+
+
+def live_nodes(f, *args):
+    return tighten_loops(lower(jax.make_jaxpr(f)(*args), []))[1]
+
+
+def depths(live, op):
+    return [node.scope.depth for node in live.nodes if node.op == op]
+
+
+def repeated(step, start):
+    return lax.scan(lambda carry, _: (step(*carry), None), start, length=5)[0]
+
+
+def test_equal_work_is_shared_and_invariant_work_is_hoisted():
+    def f(x):
+        return repeated(lambda c: (c * jnp.sqrt(x) + jnp.sqrt(x),), (x,))
+
+    assert depths(live_nodes(f, 1.0), "sqrt") == [0]
+
+
+def test_a_field_that_nothing_reads_is_dropped():
+    def f(x):
+        return repeated(lambda a, b: (a * a, jnp.sqrt(a + b)), (x, x))[0]
+
+    assert depths(live_nodes(f, 1.0), "sqrt") == []
+
+
+def test_a_carry_that_stays_constant_is_folded():
+    def f(x):
+        return repeated(lambda a, mass: (a / jnp.sqrt(mass), mass * 1), (x, 4.0))[0]
+
+    assert depths(live_nodes(f, 1.0), "sqrt") == []
+    assert_fuses(f, normal(5))
+
+
+def test_what_only_the_last_iteration_needs_is_computed_after_the_loop():
+    def f(x):
+        return repeated(lambda a, _: (a + 1, jnp.sqrt(a * a + 3)), (x, x))
+
+    assert depths(live_nodes(f, 1.0), "sqrt") == [0]
+    assert_fuses(f, normal(5))
+
+
+def test_a_costly_branch_is_not_hoisted():
+    def f(x, flag):
+        return lax.cond(flag, lambda: jnp.sqrt(jnp.arcsinh(jnp.tan(x))), lambda: x)
+
+    assert min(depths(live_nodes(f, 1.0, True), "sqrt")) == 1
+
+
+def test_shared_arguments_stay_scalar():
+    live = live_nodes(lambda x, shared: x * jnp.sqrt(shared), 1.0, 1.0)
+    assert {node.op for node in varying_nodes(live, [True, False])} == {"argument", "load", "mul"}

@@ -1,0 +1,22 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache():
+    """Tests neither read nor fill the user's cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["JAXES_CACHE_DIR"] = folder
+        yield folder

@@ -1,0 +1,43 @@
+import re
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+import jaxes
+from jaxes.envs.brax_import import envs, quietly
+
+KEY = jax.random.key(0)
+
+
+def test_the_back_end_is_spring_where_there_is_one():
+    assert jaxes.make_env("inverted_pendulum").backend == "spring"
+    assert jaxes.make_env("inverted_pendulum", backend="positional").backend == "positional"
+    assert jaxes.make_env("swimmer").backend == "generalized"
+
+
+@pytest.mark.parametrize(("repeat", "limit"), [(1, 6), (2, 3)])
+def test_training_wrappers_give_their_limit_and_never_reset(repeat, limit):
+    with quietly():
+        env = jaxes.make_env(
+            envs.create("fast", episode_length=6, action_repeat=repeat, batch_size=8)
+        )
+    assert env.max_steps == limit
+    state, _ = env.reset(KEY)
+    for step in range(1, limit + 1):
+        state, obs, _, terminated, truncated = env.step(KEY, state, jnp.ones(1))
+        assert (terminated, truncated) == (False, step == limit)
+    assert obs[1] == pytest.approx(6 * 0.02)  # the speed after six pushes
+
+
+def test_dict_observations():
+    env = jaxes.make_env("fast", obs_mode="dict_state")
+    assert env.observation_space["state"].shape == env.reset(KEY)[1]["state"].shape == (2,)
+
+
+def test_physics_never_runs_in_tf32():
+    env = jaxes.make_env("inverted_pendulum")
+    traced = str(jax.make_jaxpr(lambda key: env.step(key, env.reset(key)[0], jnp.zeros(1)))(KEY))
+    precisions = re.findall(r"precision=\(?([\w.]+)", traced)
+    assert len(precisions) == traced.count("dot_general") > 0
+    assert set(precisions) == {"Precision.HIGHEST"}

@@ -1,0 +1,51 @@
+import gymnax
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnax.wrappers.purerl import FlattenObservationWrapper
+
+import jaxes
+from jaxes.envs import Discrete
+from tests.toy_envs import Clock, Panel
+
+KEY = jax.random.key(0)
+
+
+def flags(env, action, steps):
+    (state, _), seen = env.reset(KEY), []
+    for _ in range(steps):
+        state, obs, _, terminated, truncated = env.step(KEY, state, action)
+        seen.append((bool(terminated), bool(truncated)))
+    return seen, obs
+
+
+def test_arguments_reach_the_parameters_and_the_constructor():
+    assert jaxes.make_env("CartPole-v1", gravity=1.5).params.gravity == 1.5
+    assert jaxes.make_env("Catch-bsuite", rows=7).observation_space.shape == (7, 5)
+    stock, params = gymnax.make("CartPole-v1")
+    assert jaxes.make_env((stock, params.replace(max_steps_in_episode=9))).max_steps == 9
+
+
+def test_a_time_limit_is_not_a_termination_and_neither_resets():
+    seen, last = flags(jaxes.make_env(Clock()).with_max_steps(2), jnp.zeros(1), 2)
+    assert (seen, last[0]) == ([(False, False), (False, True)], 2)
+    seen, last = flags(jaxes.make_env(Clock(), ends_after=2), jnp.zeros(1), 2)
+    assert (seen, last[0]) == ([(False, False), (True, False)], 2)
+
+
+def test_a_step_computes_no_reset():
+    env = jaxes.make_env("CartPole-v1")
+    assert "random" not in str(jax.make_jaxpr(env.step)(KEY, env.reset(KEY)[0], 0))
+
+
+def test_a_wrapper_is_not_passed_by():
+    env = jaxes.make_env(FlattenObservationWrapper(gymnax.make("Catch-bsuite", rows=3)[0]))
+    seen, last = flags(env, 1, 2)
+    assert seen[-1] == (True, False)
+    assert last.shape == env.observation_space.shape == (15,)
+    np.testing.assert_array_equal(last[:10], 0)  # the ball is at the bottom, not back at the top
+
+
+def test_dict_spaces():
+    space = jaxes.make_env(Panel()).observation_space
+    assert (space["light"], space["dials"].shape) == (Discrete(3), (2, 2))

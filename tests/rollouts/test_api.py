@@ -1,0 +1,45 @@
+import jax
+import numpy as np
+import pytest
+
+import jaxes
+from jaxes.algorithms.counting import count_steps
+from tests.toy_envs import Clock, Lottery
+
+KEY = jax.random.key(0)
+
+
+def test_evaluate_repeats_with_a_seed_and_avoids_that_of_a_rollout():
+    env, module = jaxes.make_env(Lottery()), jaxes.MLP((2,))
+    algo = jaxes.es(env, module, population=4)
+    agent = algo.agent(algo.init(KEY))
+    first, again, other = (jaxes.evaluate(agent, env, 20, seed=seed) for seed in (0, 0, 1))
+    np.testing.assert_array_equal(first.returns, again.returns)
+    assert first.return_mean == pytest.approx(first.returns.mean())
+    assert first.return_std == pytest.approx(first.returns.std())
+    alone = jax.tree.map(lambda x: x[None], agent.params)
+    trained_on = jaxes.rollout(env, module, alone, KEY, episodes=20).returns
+    assert not set(first.returns) & (set(other.returns) | set(trained_on.ravel().tolist()))
+
+
+def test_rollout_works_under_jit_with_either_kind_of_key():
+    env, module = jaxes.make_env(Lottery()), jaxes.MLP((2,))
+    params = jax.vmap(lambda key: jaxes.init_params(env, module, key))(jax.random.split(KEY, 3))
+    jitted = jax.jit(lambda key: jaxes.rollout(env, module, params, key).returns)(KEY)
+    plain = jaxes.rollout(env, module, params, jax.random.PRNGKey(0)).returns
+    np.testing.assert_array_equal(jitted, plain)
+
+
+def test_weights_that_do_not_fit_are_named():
+    env, module = jaxes.make_env(Clock()), jaxes.MLP((2,))
+    params = jaxes.init_params(env, module, KEY)
+    with pytest.raises(jaxes.JaxesError, match="leading member axis"):
+        jaxes.rollout(env, module, params, KEY)
+    with pytest.raises(jaxes.JaxesError, match="Dense_0"):
+        jaxes.rollout(env, jaxes.MLP((3,)), jax.tree.map(lambda x: x[None], params), KEY)
+
+
+def test_a_step_count_does_not_wrap():
+    lengths = jax.numpy.full((70_000, 16), 4000)
+    assert float(count_steps(lengths, 4000)) == pytest.approx(70_000 * 16 * 4000, rel=1e-6)
+    assert count_steps(lengths[:10_001] - 1, 4000) == 10_001 * 16 * 3999
