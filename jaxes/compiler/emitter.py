@@ -17,7 +17,7 @@ class Emitter(ABC):
     """
 
     # LLVM's scheduler and register allocator take time quadratic in a block's length.
-    longest_block: int | None = 400
+    longest_block: int | None = 20_000
 
     def __init__(self, program: Program, live: Live, batched: Sequence[bool], lanes: int) -> None:
         self.program, self.live, self.lanes = program, live, lanes
