@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from flax import nnx
 
 from jaxes.errors import JaxesError
@@ -40,7 +41,15 @@ def as_pure(module: Any, example: Any) -> PureModule:
 
     def apply(params: Any, inputs: Any, carry: Any) -> tuple[Any, Any]:
         result = call(params, *arguments(inputs, carry))
-        return result if recurrent else (result, ())
+        if not recurrent:
+            return result, ()
+        is_pair = isinstance(result, tuple | list) and len(result) == 2
+        if not is_pair or jax.tree.map(jnp.shape, result[1]) != jax.tree.map(jnp.shape, carry):
+            raise JaxesError(
+                f"{type(module).__name__} must return (outputs, carry), in that order, with a "
+                "carry shaped as initial_carry()'s"
+            )
+        return result[0], result[1]
 
     return PureModule(init, apply, initial_carry)
 

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.errors import FlaxError
 
 from jaxes.envs import Box, Discrete, Env, make_env
 from jaxes.errors import JaxesError
@@ -29,10 +30,19 @@ class Policy:
         if isinstance(module, Network):
             module = module.clone(outputs=self.outputs)
         example = self._encode(self.blank_observation())
-        self.init, self._apply, self.initial_carry = as_pure(module, example)
-        self.param_shapes = jax.eval_shape(self.init, jax.random.key(0))
+        try:
+            self.init, self._apply, self.initial_carry = as_pure(module, example)
+            self.param_shapes = jax.eval_shape(self.init, jax.random.key(0))
+            given, _ = jax.eval_shape(self._apply, self.param_shapes, example, self.initial_carry())
+        except JaxesError:
+            raise
+        except (AssertionError, FlaxError, TypeError, ValueError) as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise JaxesError(
+                f"{type(module).__name__} cannot take an observation of shape "
+                f"{jax.tree.map(jnp.shape, example)}, with no batch axis or random key: {reason}"
+            ) from error
         self.size = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(self.param_shapes))
-        given, _ = jax.eval_shape(self._apply, self.param_shapes, example, self.initial_carry())
         if getattr(given, "size", None) != self.outputs:
             raise JaxesError(
                 f"{type(module).__name__} returns {getattr(given, 'shape', type(given).__name__)} "

@@ -122,6 +122,7 @@ def _build(
         values["fitness_shaping_fn"] = lambda _, cost, *__: -SHAPINGS[settings.shaping](-cost)
     values |= given
 
+    check_arguments(name, {key: given[key] for key in given if key in accepted}, accepted)
     arguments = {key: value for key, value in values.items() if key in accepted}
     built = algorithm(population_size=population, solution=jnp.zeros(size), **arguments)
     fields = {field.name for field in dataclasses.fields(built.default_params)} - set(accepted)

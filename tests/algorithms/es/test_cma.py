@@ -1,0 +1,90 @@
+import cma
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from evosax.algorithms import CMA_ES
+
+from tests.algorithms.es.probes import KEY, climb, generation, search_of
+
+SIZE, POPULATION, SIGMA, TARGET = 10, 16, 0.5, 1e-6
+SCALES = 1e6 ** np.linspace(0, 1, SIZE, dtype=np.float32)
+COSTS = {
+    "sphere": (lambda x: (x * x).sum(), 1.0, 200),
+    "ellipsoid": (lambda x: (SCALES * x * x).sum(), 1.0, 500),
+    "rosenbrock": (
+        lambda x: (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum(),
+        0.0,
+        700,
+    ),
+}
+
+
+def pycma_evaluations(cost, start, seed):
+    options = {"popsize": POPULATION, "seed": seed, "ftarget": TARGET, "verbose": -9}
+    result = cma.CMAEvolutionStrategy([start] * SIZE, SIGMA, options).optimize(cost).result
+    return result.evaluations if result.fbest <= TARGET else np.inf
+
+
+@pytest.mark.parametrize(("cost", "start", "generations"), COSTS.values(), ids=COSTS)
+def test_it_needs_as_many_evaluations_as_pycma(cost, start, generations):
+    search = search_of("cma-es", SIZE, population=POPULATION, sigma=SIGMA)
+    fitness = lambda key: climb(
+        search, lambda x: -cost(x), jnp.full(SIZE, start), generations, key
+    )[1][1]
+    reached = -jax.jit(jax.vmap(fitness))(jax.random.split(KEY, 7)).max(2) <= TARGET
+    ours = np.where(reached.any(1), (reached.argmax(1) + 1) * POPULATION, np.inf)
+    theirs = [pycma_evaluations(cost, start, seed) for seed in range(1, 8)]
+    assert np.median(ours) == pytest.approx(np.median(theirs), rel=0.25)
+
+
+@pytest.mark.parametrize(("size", "population"), [(12, 6), (4, 40)])
+def test_the_factor_follows_the_textbook_update_of_the_covariance(size, population):
+    with jax.enable_x64():
+        search = search_of("cma-es", size, population=population)
+        params, slope = search.params, jnp.linspace(1, 3, size)
+        fitness_of = lambda x: -((slope * x - 1) ** 2).sum()
+        state, _ = climb(search, fitness_of, jnp.zeros(size), 6, jax.random.key(0))
+        after, (members, fitness) = generation(search, fitness_of, jax.random.key(1), state)
+
+        stock = CMA_ES(population, jnp.zeros(size))
+        covariance = state.A @ state.A.T
+        squares, axes = jnp.linalg.eigh(covariance)
+        # The same search in evosax's terms, where the step-size path is in C's own axes.
+        before = stock.init(jax.random.key(0), state.mean, params).replace(
+            std=state.std,
+            p_std=(axes / squares**0.5) @ axes.T @ state.A @ state.p_std,
+            p_c=state.A @ state.p_c,
+            C=covariance,
+            B=axes,
+            D=squares**0.5,
+            generation_counter=state.generation_counter,
+        )
+        expected, _ = stock.tell(jax.random.key(0), members, -fitness, before, params)
+        np.testing.assert_allclose(after.mean, expected.mean, atol=1e-12)
+        np.testing.assert_allclose(
+            after.std**2 * after.A @ after.A.T, expected.std**2 * expected.C, atol=1e-12
+        )
+        np.testing.assert_allclose(
+            after.std * after.A @ after.p_c, expected.std * expected.p_c, atol=1e-12
+        )
+        assert (after.A**2).sum() == pytest.approx(size)
+
+
+def test_nearly_equal_returns_do_not_collapse_sigma():
+    search = search_of("cma-es", 50, population=64, sigma=1.0)
+    rare = lambda x: (jnp.sin(1e3 * x.sum()) > 0.98).astype(float)
+    state, (_, fitness) = climb(search, rare, jnp.zeros(50), 60)
+    assert fitness.any(1).mean() > 0.9
+    assert 0.3 < state.std < 3
+
+
+@pytest.mark.parametrize(
+    "fitness_of",
+    [lambda x: x[0], lambda x: -(x[0] ** 2), lambda x: jnp.sin(1e3 * x.sum())],
+    ids=["endless slope", "ridge", "noise"],
+)
+@pytest.mark.parametrize("population", [2, 300])
+def test_long_runs_stay_finite(fitness_of, population):
+    state, _ = climb(search_of("cma-es", 4, population=population), fitness_of, jnp.ones(4), 3000)
+    assert all(np.isfinite(x).all() for x in jax.tree.leaves(state))

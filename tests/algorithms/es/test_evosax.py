@@ -1,0 +1,78 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from evosax import algorithms
+
+from tests.algorithms.es.probes import KEY, climb, generation, quick_jit, run, search_of, small_es
+
+SIZE = 20
+START = jnp.ones(SIZE)
+
+
+def test_a_generation_equals_evosaxs_own_on_the_negated_return():
+    settings = {"sigma": 0.3, "optimizer": optax.sgd(0.1), "strategy_args": {"std_lr": 0.7}}
+    search = search_of("pgpe", SIZE, **settings)
+    ours, (members, fitness) = generation(search, jnp.sum, KEY, search.init(KEY, START))
+
+    stock = algorithms.PGPE(16, START, optimizer=optax.sgd(0.1))
+    params = stock.default_params.replace(std_init=0.3, std_lr=0.7)
+    asked, state = stock.ask(jax.random.split(KEY)[0], stock.init(KEY, START, params), params)
+    theirs, _ = stock.tell(KEY, asked, -fitness, state, params)
+    np.testing.assert_allclose(members, asked, atol=1e-6)
+    np.testing.assert_allclose([ours.mean, ours.std], [theirs.mean, theirs.std], atol=1e-6)
+
+
+def test_constructor_arguments_and_the_elite_ratio_are_passed_on():
+    assert search_of("asebo", SIZE, strategy_args={"subspace_dims": 3}).algorithm.subspace_dims == 3
+    weights = search_of("simple-es", SIZE, strategy_args={"elite_ratio": 0.25}).params.weights
+    np.testing.assert_array_equal(weights, [0.25] * 4 + [0] * 12)
+
+
+def test_the_users_own_subclass_runs():
+    class Upward(algorithms.HillClimbing):
+        def __init__(self, lift=0.0, **stock):
+            super().__init__(**stock)
+            self.lift = lift
+
+        def _ask(self, key, state, params):
+            members, state = super()._ask(key, state, params)
+            return members + self.lift, state
+
+    algo = small_es(strategy=Upward, sigma=1e-6, strategy_args={"lift": 10.0})
+    assert (algo.name, algo.custom) == ("Upward", ("strategy",))
+    assert algo.agent(run(algo, 1)[0]).params["params"]["Dense_0"]["bias"][0] == pytest.approx(10)
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    ["cma-es", "xnes", "asebo", "guided-es", "iamalgam-full", "simple-ga", "random-search"],
+)
+def test_sigma_is_about_the_noise_on_each_weight(strategy):
+    search = search_of(strategy, SIZE, sigma=0.01, population=64)
+    _, (members, _) = quick_jit(lambda: generation(search, jnp.sum, KEY, search.init(KEY, START)))()
+    assert 0.006 < members.std(0).mean() < 0.015
+
+
+@pytest.mark.parametrize(
+    "strategy", ["cma-es", "sep-cma-es", "lm-ma-es", "rm-es", "snes", "discovered-es", "mr15-ga"]
+)
+def test_equal_returns_keep_the_search_as_wide_and_add_no_bias(strategy):
+    search = search_of(strategy, 200, sigma=1.0)
+    state, (members, _) = quick_jit(lambda: climb(search, lambda x: -200.0, jnp.zeros(200), 60))()
+    np.testing.assert_allclose(state.std, 1)
+    assert members[-1].std(0).mean() > 0.8
+    drift = search.solution(state)
+    assert abs(drift.mean()) <= 4 * drift.std() / 200**0.5
+
+
+@pytest.mark.parametrize(
+    ("strategy", "population", "generations"),
+    [("ma-es", 16, 600), ("lm-ma-es", 16, 600), ("lm-ma-es", 64, 300), ("rm-es", 16, 600)],
+)
+def test_the_repaired_strategies_learn_a_long_valley(strategy, population, generations):
+    scales = jnp.full(SIZE, 1e4).at[0].set(1)
+    search = search_of(strategy, SIZE, population=population, sigma=1.0)
+    state, _ = climb(search, lambda x: -(scales * x * x).sum(), 30 * START, generations)
+    assert np.abs(state.mean).max() < 0.1
