@@ -19,7 +19,10 @@ from jaxes.runs.folder import sync
 
 FORMAT = 1
 _KEPT = 3
+_PARTS = ("state", "best", "agent")
 _MANIFEST = "manifest.json"
+# What file browsers and archivers leave in the folders that they touch.
+_LITTER = re.compile(r"/(\.DS_Store|\._[^/]*|Thumbs\.db|desktop\.ini)$")
 
 log = logging.getLogger(__name__)
 
@@ -52,11 +55,13 @@ def save(root: Path, checkpoint: Checkpoint) -> None:
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     try:
-        _write_arrays(partial / "arrays", checkpoint)
+        parts = {part: getattr(checkpoint, part) for part in _PARTS}
+        _write_arrays(partial / "arrays", parts)
         manifest = {
             "format": FORMAT,
             "progress": dataclasses.asdict(checkpoint.progress),
             "agent_return": checkpoint.agent_return,
+            "arrays": {part: list(arrays) for part, arrays in parts.items()},
         }
         manifest["sha256"] = _digest(partial, manifest)
         (partial / _MANIFEST).write_text(json.dumps(manifest, indent=2))
@@ -93,10 +98,11 @@ def latest(root: Path, set_aside: bool = False) -> Checkpoint | None:
     return None
 
 
-def _write_arrays(path: Path, checkpoint: Checkpoint) -> None:
-    trees = {name: getattr(checkpoint, name) for name in ("state", "best", "agent")}
+def _write_arrays(path: Path, parts: dict[str, Arrays]) -> None:
+    """By number, since orbax makes a folder of each name. The manifest has the names."""
+    lists = {part: list(arrays.values()) for part, arrays in parts.items() if arrays}
     try:
-        _orbax().save(path.resolve(), {name: tree for name, tree in trees.items() if tree})
+        _orbax().save(path.resolve(), lists)
     except ValueError as error:  # how tensorstore reports the system's errors
         if code := re.search(r"os_error_code='(\d+)'", str(error)):
             raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
@@ -106,17 +112,18 @@ def _write_arrays(path: Path, checkpoint: Checkpoint) -> None:
 def _read(path: Path) -> Checkpoint | None:
     try:
         manifest = json.loads((path / _MANIFEST).read_bytes())
-        if manifest.pop("sha256") != _digest(path, manifest):
-            return None
+        version, stored = manifest["format"], manifest.pop("sha256", None)
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
         return None
-    if manifest["format"] != FORMAT:
+    if isinstance(version, int) and version > FORMAT:
         raise JaxesError(
-            f"{path} has checkpoint format {manifest['format']} and this jaxes reads format "
+            f"{path} has checkpoint format {version} and this jaxes reads format "
             f"{FORMAT}; install the version of jaxes that wrote it"
         )
-    trees = _orbax().restore((path / "arrays").resolve())
-    state, best, agent = (trees.get(name, {}) for name in ("state", "best", "agent"))
+    if stored != _digest(path, manifest):
+        return None
+    lists, names = _orbax().restore((path / "arrays").resolve()), manifest["arrays"]
+    state, best, agent = (dict(zip(names[p], lists.get(p, ()), strict=True)) for p in _PARTS)
     progress = Progress(**manifest["progress"])
     return Checkpoint(progress, state, best, agent, manifest["agent_return"])
 
@@ -124,9 +131,8 @@ def _read(path: Path) -> Checkpoint | None:
 def _digest(path: Path, manifest: dict) -> str:
     """Of the manifest and the arrays' files. orbax itself would not notice a changed bit."""
     digest = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode())
-    # File browsers leave hidden files, such as .DS_Store, in the folders that they show.
-    for name in sorted(p.relative_to(path).as_posix() for p in path.glob("arrays/**/[!.]*")):
-        if (path / name).is_file():
+    for name in sorted(p.relative_to(path).as_posix() for p in path.glob("arrays/**/*")):
+        if (path / name).is_file() and not _LITTER.search(name):
             with (path / name).open("rb") as file:
                 digest.update(name.encode() + hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
@@ -137,4 +143,5 @@ def _newest_first(root: Path) -> list[Path]:
 
 
 def _orbax() -> ocp.Checkpointer:
-    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler())
+    # With OCDBT, a path that holds [ or * is read as a pattern, and what is saved cannot be read.
+    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_ocdbt=False))

@@ -8,9 +8,10 @@ import numpy as np
 
 from jaxes.policies import Agent
 from jaxes.runs.arrays import Arrays, check_shapes
+from jaxes.runs.chunk import LONGEST_CHUNK
 from jaxes.runs.metrics import Row
 from jaxes.runs.record import Record
-from jaxes.runs.stepper import LONGEST_CHUNK, Stepper
+from jaxes.runs.stepper import Stepper
 from jaxes.runs.stopping import Stopping
 from jaxes.runs.watchers import Watchers
 
@@ -29,7 +30,6 @@ class Loop:
         self._steppers, self._records = steppers, records
         self._seeds = [record.settings.seed for record in records]
         self._stepper = steppers(records[0].progress.restarts)
-        self._stepper.prepare()
         self._states = self._first_states(agent)
         self._chunk_length = 1
         for record in records:
@@ -55,57 +55,47 @@ class Loop:
         self._save()
 
     def _advance(self) -> list[tuple[Record, list[Row]]]:
-        counts = [self._next_count(record) for record in self._records]
-        due = [record.until_evaluation() for record in self._records]
+        plans = [record.plan(self._chunk_length) for record in self._records]
         started = time.monotonic()
-        chunk = self._stepper.advance(self._states, counts)
-        pace = (time.monotonic() - started) / max(chunk.done.max(), 1)
-        # An iteration slows as episodes lengthen, so the chunks grow only step by step.
-        fitting = int(_CHUNK_SECONDS / max(pace, 1e-9))
-        self._chunk_length = max(1, min(fitting, 4 * self._chunk_length, LONGEST_CHUNK))
-        self._states = chunk.state
-
-        # A search that is about to be dropped gets its chance to be the best.
-        evaluating = (chunk.done == due) | chunk.stalled
-        if evaluating.any():
-            agents, returns = self._stepper.evaluate(self._states, self._seeds)
+        run, judged = self._stepper.advance(self._states, self._seeds, plans)
         now = time.monotonic()
+        self._states = run.state
+        # An iteration slows as episodes lengthen, so the chunks grow only step by step.
+        fitting = int(_CHUNK_SECONDS * run.done.max() / max(now - started, 1e-9))
+        self._chunk_length = max(1, min(fitting, 4 * self._chunk_length, LONGEST_CHUNK))
         seconds, self._counted_at = now - self._counted_at, now
 
         logged = []
         for lane, record in enumerate(self._records):
-            record.failed |= bool(chunk.failed[lane])
-            if done := chunk.done[lane]:
-                rows = record.count({k: x[lane, :done] for k, x in chunk.metrics.items()}, seconds)
-                if evaluating[lane]:
-                    score = record.evaluated(_lane(agents, lane), float(returns[lane]))
-                    rows[-1]["eval_return"] = score
+            record.failed |= bool(run.failed[lane])
+            if done := run.done[lane]:
+                rows = record.count({k: x[lane, :done] for k, x in run.metrics.items()}, seconds)
+                for after in np.flatnonzero(judged.made[lane]):
+                    rows[after - 1]["eval_return"] = record.evaluated(judged.returns[lane, after])
+                if judged.made[lane].any():
+                    record.consider(_lane(judged.best, lane), judged.best_return[lane])
                 record.log(rows)
                 logged.append((record, rows))
-        if chunk.stalled.any():
+        if run.stalled.any():
             self._restart()
         return logged
-
-    def _next_count(self, record: Record) -> int:
-        left = record.settings.iterations - record.progress.iteration
-        return 0 if record.ending else min(left, record.until_evaluation(), self._chunk_length)
 
     def _restart(self) -> None:
         (record,) = self._records  # a restart changes the state's shapes, so it is never vmapped
         record.progress.restarts += 1
         log.info("the search stalled at iteration %d; restarting", record.progress.iteration)
         self._stepper = self._steppers(record.progress.restarts)
-        self._stepper.prepare()
         self._states = self._stepper.init(self._seeds, record.progress.restarts, None)
         self._chunk_length, self._counted_at = 1, time.monotonic()
 
     def _save(self) -> None:
         if all(record.is_saved for record in self._records):
             return
-        agents, returns = self._stepper.evaluate(self._states, self._seeds)
+        judged = self._stepper.evaluate(self._states, self._seeds)
         for lane, record in enumerate(self._records):
             if not record.is_saved:
-                record.save(_lane(self._states, lane), _lane(agents, lane), float(returns[lane]))
+                agent, score = _lane(judged.best, lane), judged.best_return[lane]
+                record.save(_lane(self._states, lane), agent, score)
 
     def _first_states(self, agent: Agent | None) -> Arrays:
         fresh: Arrays = {}

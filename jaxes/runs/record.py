@@ -12,6 +12,7 @@ from jaxes.errors import JaxesError
 from jaxes.runs import checkpoints, metrics
 from jaxes.runs.arrays import Arrays
 from jaxes.runs.checkpoints import Checkpoint, Progress
+from jaxes.runs.chunk import Plan
 from jaxes.runs.folder import RunFolder, sync
 from jaxes.runs.metrics import Row
 from jaxes.settings.run import LoopSettings
@@ -43,10 +44,13 @@ class Record:
     def is_saved(self) -> bool:
         return self.saved is not None and self.saved.progress.iteration == self.progress.iteration
 
-    def until_evaluation(self) -> int:
-        every = self.settings.eval_every
+    def plan(self, longest: int) -> Plan:
+        """The next chunk, of no more than `longest` iterations."""
+        done, every = self.progress.iteration, self.settings.eval_every
         assert every is not None
-        return every - self.progress.iteration % every
+        count = 0 if self.ending else min(longest, self.settings.iterations - done)
+        target = self.settings.target_return
+        return Plan(count, every - done % every, every, math.inf if target is None else target)
 
     def rewind_log(self) -> None:
         if self.folder is not None:
@@ -65,18 +69,21 @@ class Record:
         }
         first = ["return_mean", "return_max", "return_min"]
         for name in dict.fromkeys([*first, *columns]):
-            table.setdefault(name, [_finite(x) for x in columns[name].tolist()])
+            if name not in table:
+                table[name] = [_finite(x) for x in columns[name].tolist()]
         progress.iteration += done
         progress.env_steps = int(steps[-1])
         progress.seconds += seconds
         return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
 
-    def evaluated(self, agent: Arrays, mean_return: float) -> float | None:
-        score = _finite(mean_return)
+    def evaluated(self, mean_return: float) -> float | None:
+        score = _finite(float(mean_return))
         self.progress.recent_returns = [*self.progress.recent_returns[-1:], score]
-        if self._is_best(score):
-            self.best, self.progress.best_return = agent, score
         return score
+
+    def consider(self, agent: Arrays, mean_return: float) -> None:
+        if self._is_best(score := _finite(float(mean_return))):
+            self.best, self.progress.best_return = agent, score
 
     def log(self, rows: list[Row]) -> None:
         if self.folder is not None:
@@ -85,7 +92,7 @@ class Record:
 
     def save(self, state: Arrays, agent: Arrays, mean_return: float) -> None:
         """`agent` is that of `state`, and `mean_return` its score."""
-        score = _finite(mean_return)
+        score = _finite(float(mean_return))
         if self.best and not self._is_best(score):
             agent, score = self.best, self.progress.best_return
         checkpoint = Checkpoint(copy.deepcopy(self.progress), state, self.best, agent, score)

@@ -78,6 +78,8 @@ def train_seeds(
     for name in settings:
         check_choice("option", name, vars(LoopSettings()))
     loop = LoopSettings(iterations=iterations, seeds=seeds, **settings)
+    if not hasattr(algo, "score"):
+        raise JaxesError(f"train takes what jaxes.es or jaxes.ppo returns, not {algo!r}")
     if loop.tensorboard and out is None:
         raise JaxesError("TensorBoard's logs go in the run's folder; give one with out=")
     agent, source = _starting_agent(algo, init_from)

@@ -7,6 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from jaxes.errors import JaxesError
 from jaxes.runs.metrics import Row
 from jaxes.runs.record import Record
 
@@ -15,6 +16,8 @@ Callback = Callable[[Row], object]
 
 class Watchers:
     def __init__(self, records: list[Record], callback: Callback | None, progress: bool) -> None:
+        if callback is not None and not callable(callback):
+            raise JaxesError(f"callback must be a function of one dict, not {callback!r}")
         self._records, self._callback, self._progress = records, callback, progress
         self._bar: tqdm | None = None
         self._boards: dict[Record, Any] = {}

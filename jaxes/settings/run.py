@@ -1,6 +1,7 @@
 """The settings of a run that belong to no one algorithm."""
 
 import math
+import numbers
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -91,5 +92,6 @@ class LoopSettings:
             check_count("eval_every", self.eval_every)
         if self.time_limit is not None:
             check_range("time_limit", self.time_limit, 0, above=True)
-        if self.target_return is not None and not math.isfinite(self.target_return):
-            raise JaxesError(f"target_return must be a number or none, not {self.target_return}")
+        target = self.target_return
+        if target is not None and not (isinstance(target, numbers.Real) and math.isfinite(target)):
+            raise JaxesError(f"target_return must be a number or none, not {target!r}")

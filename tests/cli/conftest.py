@@ -1,0 +1,1 @@
+from tests.runs.caching import compilation_cached  # noqa: F401

@@ -1,0 +1,112 @@
+import dataclasses
+import tomllib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jaxes.errors import JaxesError
+from jaxes.policies import NETWORKS
+from jaxes.settings import resolve
+from jaxes.settings.config import Config, read_values
+from jaxes.settings.run import NETWORK_FIELDS
+from jaxes.settings.values import convert, guess
+
+TEXT = """# Ant, café size
+env = "brax:ant"
+hidden = [8, 8]
+max-steps = 1e3
+sigma = 1
+
+[env_args]
+terminate_when_unhealthy = false
+"""
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        TEXT.encode(),
+        TEXT.encode("utf-8-sig"),
+        TEXT.encode("utf-16"),
+        TEXT.encode("cp1252"),
+        TEXT.replace("\n", "\r\n").encode(),
+        TEXT.replace("\n", "\r").encode(),
+        TEXT.replace("\n", " \t\n  ").strip().encode(),
+    ],
+    ids=["utf-8", "bom", "utf-16", "cp1252", "crlf", "cr", "spaces"],
+)
+def test_files_as_editors_save_them(tmp_path, data):
+    (tmp_path / "run.toml").write_bytes(data)
+    config = Config.from_values(read_values(tmp_path / "run.toml"))
+    assert (config.setup.env, config.setup.hidden) == ("brax:ant", (8, 8))
+    assert (repr(config.setup.max_steps), repr(config.algorithm["sigma"])) == ("1000", "1.0")
+    assert config.setup.env_args == {"terminate_when_unhealthy": False}
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        *[(word, False) for word in ("False", "false", "FALSE")],
+        *[("1e-3", 0.001), ("-4", -4), ("2.0", 2.0), ("None", None), ("spring", "spring")],
+        *[("(0.2, 1.0)", (0.2, 1.0)), ("[1,2]", (1, 2)), ("0.5,2", (0.5, 2))],
+    ],
+)
+def test_untyped_text_means_what_it_says(text, value):
+    assert repr(guess(text)) == repr(value)
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"),
+    [
+        *[(x, int) for x in ("2.5", "1,000", True, "inf", "none", "", [1])],
+        *[("nan", float), ("0,5", float), ("maybe", bool), (3, str), ("a", dict[str, int])],
+    ],
+)
+def test_doubtful_values_are_refused(value, kind):
+    with pytest.raises(JaxesError, match="size must be"):
+        convert("size", value, kind)
+
+
+@given(
+    seed=st.integers(0, 2**31 - 2),
+    sigma=st.floats(1e-300, 1e300),
+    target=st.none() | st.floats(allow_nan=False, allow_infinity=False),
+    hidden=st.lists(st.integers(1, 999), max_size=3),
+    env=st.text(),
+)
+def test_a_written_config_reads_back_the_same(seed, sigma, target, hidden, env):
+    values = {"env": env, "seed": seed, "sigma": sigma, "target_return": target, "hidden": hidden}
+    config = Config.from_values(values | {"env_args": {"range": (0.1, 2), "limit": None}})
+    assert (config.algorithm["sigma"], config.loop.target_return) == (sigma, target)
+    assert Config.from_values(tomllib.loads(config.to_toml())) == config
+
+
+@pytest.fixture
+def tuned(monkeypatch):
+    values = {"iterations": 90, "decay_iterations": 90, "hidden": (7,), "target_return": 5.0}
+    monkeypatch.setattr(resolve, "tuned_es", lambda *arguments: values | {"sigma": 0.3})
+    return lambda **given: resolve.with_tuned({"env": "x"} | given, "gymnax:x")
+
+
+def test_the_user_overrides_what_is_tuned(tuned):
+    assert tuned().algorithm == {"sigma": 0.3, "decay_iterations": 90}
+    assert tuned(sigma="0.1").algorithm["sigma"] == 0.1
+    assert tuned(iterations=5).algorithm["decay_iterations"] == 90
+
+
+def test_tuned_widths_belong_to_the_tuned_policy(tuned):
+    assert tuned(policy="mlp").setup.hidden == (7,)
+    assert tuned(policy="gru").setup.hidden is None
+
+
+def test_a_tuned_target_holds_only_for_the_tuned_job(tuned):
+    assert tuned(seed=3).loop.target_return == 5
+    for change in ({"iterations": 9}, {"max_steps": 9}, {"target_return": "none"}):
+        assert tuned(**change).loop.target_return is None
+
+
+@pytest.mark.parametrize("network", NETWORKS.values())
+def test_a_config_can_hold_every_field_of_every_network(network):
+    fields = {field.name for field in dataclasses.fields(network)}
+    assert fields - {"parent", "name", "outputs"} <= set(NETWORK_FIELDS)
