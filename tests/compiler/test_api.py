@@ -79,7 +79,7 @@ def test_inside_scan_and_without_jit():
         (lambda x: x.astype(jnp.bfloat16), "convert_element_type: the type bfloat16"),
         (lambda x: jax.debug.callback(print, x), "operation debug_callback"),
         (lambda x: jax.random.bits(jax.random.key(x[0].astype(int), impl="rbg")), "key<rbg>"),
-        (lambda x: jnp.outer(jnp.tile(x, 500), jnp.tile(x, 500)), "too large"),
+        (lambda x: jnp.cumsum(jnp.tile(x, 50_000)), "too large"),
         (lambda x: jnp.zeros((9999, 9999)) + x[0], "too large"),
     ],
 )

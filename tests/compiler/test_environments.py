@@ -52,8 +52,8 @@ def real_states(env, count, longest):
     return jaxes.fuse(wander)(jax.random.split(jax.random.key(0), count))
 
 
-def is_float(x):
-    return jnp.issubdtype(x.dtype, jnp.floating)
+def widened(x):
+    return x.astype(jnp.float64) if getattr(x, "dtype", None) == jnp.float32 else x
 
 
 def step_errors(name, **env_args):
@@ -71,7 +71,9 @@ def step_errors(name, **env_args):
     fused = jaxes.fuse(outcome)(*inputs)
     single = jax.jit(jax.vmap(outcome), compiler_options=QUICKLY)(*inputs)
     with jax.enable_x64():
-        wide = jax.tree.map(lambda x: x.astype(jnp.float64) if is_float(x) else x, inputs)
+        wide = jax.tree.map(widened, inputs)
+        if env.family == "brax":
+            env.stock.sys = jax.tree.map(widened, env.stock.sys)
         exact = np.asarray(jax.jit(jax.vmap(outcome), compiler_options=QUICKLY)(*wide))
     assert (fused.dtype, exact.dtype) == (np.float32, np.float64)
     return np.abs(np.asarray(fused) - exact), np.abs(np.asarray(single) - exact)
@@ -81,7 +83,6 @@ def assert_as_accurate_as_vmap(fused, single):
     moving = single.max(axis=0) > 0  # features that are constant would pull the median to zero
     for percentile in (50, 99):
         ours, theirs = (np.percentile(errors[:, moving], percentile) for errors in (fused, single))
-        print(percentile, ours, theirs)
         assert ours <= 4 * theirs
     assert fused[:, ~moving].max(initial=0) < 1e-6
 

@@ -9,7 +9,8 @@ import numpy as np
 from jaxes.compiler.failure import FuseError
 from jaxes.compiler.ir import BOOL, F32, Node
 from jaxes.compiler.lowering.interpreter import Site, rule
-from jaxes.compiler.lowering.values import Value, each, each_in_loop
+from jaxes.compiler.lowering.looping import each_in_loop, mapped
+from jaxes.compiler.lowering.values import Value, each
 from jaxes.compiler.maths import error_function, exponential, floats, trigonometric
 from jaxes.compiler.maths.error_function import libm
 
@@ -189,7 +190,7 @@ _NOT_IN_LIBM: dict[str, Scalar] = {
 
 
 def _enter_simple(name: str, f: Scalar) -> None:
-    rule(name)(lambda site, *args, **params: each(f, *args))
+    rule(name, takes_stored=True)(lambda site, *args, **params: mapped(f, *args))
 
 
 def _enter_transcendental(name: str, single: Scalar) -> None:
@@ -207,14 +208,14 @@ for _name, _scalar in _TRANSCENDENTAL.items():
     _enter_transcendental(_name, _scalar)
 
 
-@rule("mul")
+@rule("mul", takes_stored=True)
 def _mul(site: Site, a: Value, b: Value, **params: Any) -> Value:
-    return each(lambda x, y: multiply(convert(x, site.dtype), convert(y, site.dtype)), a, b)
+    return mapped(lambda x, y: multiply(convert(x, site.dtype), convert(y, site.dtype)), a, b)
 
 
-@rule("integer_pow")
+@rule("integer_pow", takes_stored=True)
 def _integer_pow(site: Site, x: Value, *, y: int) -> Value:
-    return each(lambda node: _whole_power(node, y), x)
+    return mapped(lambda node: _whole_power(node, y), x)
 
 
 @rule("round")
@@ -226,7 +227,7 @@ def _round(site: Site, x: Value, *, rounding_method: int) -> Value:
 def _convert_element_type(site: Site, x: Value, **params: Any) -> Value:
     if site.inputs[0].dtype == site.outputs[0].dtype:
         return x
-    return each(lambda node: convert(node, site.dtype), x)
+    return mapped(lambda node: convert(node, site.dtype), x)
 
 
 @rule("bitcast_convert_type")

@@ -21,7 +21,7 @@ from jaxes.compiler.lowering.values import (
 )
 
 _LARGEST_ARRAY = 2**22
-_LARGEST_UNROLLED = 2**17
+_MOST_NODES_IN_AN_ARRAY = 2**17
 
 
 class Site(NamedTuple):
@@ -61,7 +61,7 @@ def rule(*primitives: str, takes_stored: bool = False) -> Callable[[Rule], Rule]
 
     def enter(f: Rule) -> Rule:
         def on_elements(site: Site, *args: Value, **params: Any) -> Any:
-            if any(math.prod(aval.shape) > _LARGEST_UNROLLED for aval in site.outputs):
+            if any(math.prod(aval.shape) > _MOST_NODES_IN_AN_ARRAY for aval in site.outputs):
                 raise FuseError(f"an array of shape {site.shape} is too large")
             return f(site, *map(elements, args), **params)
 

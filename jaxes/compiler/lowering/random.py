@@ -9,7 +9,8 @@ from jax.extend.random import threefry_prng_impl as threefry
 
 from jaxes.compiler.ir import U32, U64, Node
 from jaxes.compiler.lowering.interpreter import Site, rule
-from jaxes.compiler.lowering.values import Value, constant, each, each_in_loop, elements
+from jaxes.compiler.lowering.looping import each_in_loop
+from jaxes.compiler.lowering.values import Value, constant, each, elements
 
 _ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
 _PARITY = 0x1BD11BDA

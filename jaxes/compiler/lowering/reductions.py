@@ -11,7 +11,8 @@ import numpy as np
 from jaxes.compiler.ir import BOOL, Node
 from jaxes.compiler.lowering.elementwise import add, maximum, minimum, multiply
 from jaxes.compiler.lowering.interpreter import Site, rule
-from jaxes.compiler.lowering.values import Value, from_nodes
+from jaxes.compiler.lowering.looping import LARGEST_BLOCK, LARGEST_UNROLLED, by_blocks
+from jaxes.compiler.lowering.values import Stored, Value, elements, from_nodes, rearranged
 
 T = TypeVar("T")
 Combine = Callable[[Node, Node], Node]
@@ -38,6 +39,15 @@ def from_rows(lines: Sequence[Sequence[Node]], shape: Sequence[int], axis: int) 
     return np.moveaxis(from_nodes(itertools.chain(*lines), moved), -1, axis)
 
 
+def _reduced(site: Site, f: Callable[[list[Node]], Node], x: Value, axes: Sequence[int]) -> Value:
+    length = math.prod(x.shape[axis] for axis in axes)
+    if math.prod(x.shape) <= LARGEST_UNROLLED or length > LARGEST_BLOCK:
+        return from_nodes(map(f, rows(elements(x), axes)), site.shape)
+    others = [axis for axis in range(len(x.shape)) if axis not in axes]
+    moved = rearranged(x, lambda array: array.transpose(*others, *axes))
+    return Stored.whole(by_blocks(lambda row: [f(row)], [moved], len(others)), site.shape)
+
+
 def _extreme(dtype: np.dtype, highest: bool) -> Any:
     if dtype == BOOL:
         return highest
@@ -47,10 +57,10 @@ def _extreme(dtype: np.dtype, highest: bool) -> Any:
 
 
 def _enter_reduction(name: str, combine: Combine, identity: Callable[[np.dtype], Any]) -> None:
-    @rule(name)
-    def _(site: Site, x: np.ndarray, *, axes: Any, **params: Any) -> Value:
+    @rule(name, takes_stored=True)
+    def _(site: Site, x: Value, *, axes: Any, **params: Any) -> Value:
         nothing = [site.graph.const(identity(site.dtype), site.dtype)]
-        return from_nodes((pairwise(combine, row or nothing) for row in rows(x, axes)), site.shape)
+        return _reduced(site, lambda row: pairwise(combine, row or nothing), x, axes)
 
 
 def _enter_running(name: str, combine: Combine) -> None:
@@ -72,13 +82,13 @@ def _enter_search(name: str, beats: Combine) -> None:
             wins |= b[0].ne(b[0]) & a[0].eq(a[0])
         return wins.choose(b[0], a[0]), wins.choose(b[1], a[1])
 
-    @rule(name)
-    def _(site: Site, x: np.ndarray, *, axes: Any, **params: Any) -> Value:
-        numbered = (
-            [(node, site.graph.const(i, site.dtype)) for i, node in enumerate(row)]
-            for row in rows(x, axes)
-        )
-        return from_nodes((pairwise(better, row)[1] for row in numbered), site.shape)
+    @rule(name, takes_stored=True)
+    def _(site: Site, x: Value, *, axes: Any, **params: Any) -> Value:
+        def best(row: list[Node]) -> Node:
+            numbered = [(node, site.graph.const(i, site.dtype)) for i, node in enumerate(row)]
+            return pairwise(better, numbered)[1]
+
+        return _reduced(site, best, x, axes)
 
 
 _enter_reduction("reduce_sum", add, lambda dtype: 0)

@@ -9,10 +9,7 @@ import numpy as np
 
 from jaxes.compiler.failure import FuseError
 from jaxes.compiler.graph import Graph
-from jaxes.compiler.ir import U64, Collection, Node
-
-# Past this many elements, an operation that expands to many instructions becomes a loop.
-_WIDEST_UNROLLED = 16
+from jaxes.compiler.ir import U64, Node
 
 
 class Stored(NamedTuple):
@@ -106,39 +103,17 @@ def each(f: Callable[..., Any], *values: Value, outputs: int = 1) -> Any:
     return elements(results) if outputs == 1 else [elements(result) for result in results]
 
 
-def each_in_loop(f: Callable[..., Sequence[Node]], outputs: int, *values: Value) -> list[Value]:
-    """As `each`, for an `f` so long that many copies of it would slow the compilation."""
-    arrays = np.broadcast_arrays(*map(elements, values))
-    shape, size = arrays[0].shape, arrays[0].size
-    distinct = {
-        tuple(x.id for x in args)
-        for args in zip(*(array.flat for array in arrays), strict=True)
-        if any(x.op != "const" for x in args)
-    }
-    if len(distinct) <= _WIDEST_UNROLLED:
-        if outputs == 1:
-            return [each(lambda *args: f(*args)[0], *arrays)]
-        return each(lambda *args: tuple(f(*args)), *arrays, outputs=outputs)
-    sources = [
-        array.flat[0] if all(x is array.flat[0] for x in array.flat) else strided(array.ravel())
-        for array in arrays
-    ]
-
-    def body(i: Node, _: list[Node]) -> tuple[list[Node], list[Collection]]:
-        results = f(*(x if isinstance(x, Node) else x.read([i], [0]) for x in sources))
-        return [], [Collection(size, i, [result]) for result in results]
-
-    _, collected = arrays[0].flat[0].graph.repeat(size, [], body)
-    return [Stored.whole(array, shape) for array in collected]
-
-
 def strided(value: Value) -> Strided:
     """`value` in memory: where it already lies if that is evenly spaced, or else in a new table."""
     stored = value if isinstance(value, Stored) else _as_stored(value)
     if stored is not None and (found := _evenly_spaced(stored)) is not None:
         return found
-    nodes = flatten([value])
-    packed = _evenly_spaced(Stored.whole(nodes[0].graph.table(nodes), value.shape))
+    # An axis that only repeats its values is stored once.
+    steps = (value.offsets if isinstance(value, Stored) else value).strides
+    distinct = rearranged(value, lambda x: x[tuple(slice(None if step else 1) for step in steps)])
+    nodes = flatten([distinct])
+    table = Stored.whole(nodes[0].graph.table(nodes), distinct.shape)
+    packed = _evenly_spaced(table._replace(offsets=np.broadcast_to(table.offsets, value.shape)))
     assert packed is not None
     return packed
 

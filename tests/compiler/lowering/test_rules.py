@@ -158,6 +158,14 @@ def reductions(x):
     )
 
 
+def large(a, b):
+    """Arrays that become loops over memory."""
+    distances = ((a[:, None] - b[None]) ** 2).sum(axis=-1)
+    near = (distances < 1) & (jnp.arange(70) > 2)
+    flat = distances.ravel() * 2
+    return distances.argmin(0), near.any(1), jnp.where(near, distances, -1).max(0), flat[::97]
+
+
 def with_ties_and_nans(*shape):
     values = np.array([0, 1, 1, -2, 3, 0.5, -0.0, 2, -1, np.nan], np.float32)
     return values[integers(0, len(values), *shape)]
@@ -308,6 +316,7 @@ CASES = {
     "reads": Case(reads, INDICES),
     "writes": Case(writes, INDICES, atol=1e-6),
     "many writes": Case(many_writes, (normal(20, 60, 3), integers(-70, 70, 20, 60)), atol=1e-6),
+    "large": Case(large, (normal(18, 80, 2), normal(18, 70, 2, seed=1))),
     "reductions": Case(reductions, (with_ties_and_nans(50, 3, 5),)),
     "ordering": Case(ordering, (with_ties_and_nans(50, 3, 7),)),
     "products": Case(products, (normal(19, 3, 30), normal(19, 30, 37, seed=1)), atol=1e-5),

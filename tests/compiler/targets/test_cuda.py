@@ -74,7 +74,7 @@ def test_a_generation_lowers_for_cuda(monkeypatch):
     monkeypatch.setattr(api, "_platform", lambda: "cuda")
     algo = jaxes.es("CartPole-v1", population=4)
     traced = jax.jit(algo.step).trace(jax.eval_shape(algo.init, jax.random.key(0)))
-    assert "xla_buffer_python_gpu_callback" in traced.lower(lowering_platforms=["cuda"]).as_text()
+    assert "xla_buffer_python_gpu_callback" in traced.lower(lowering_platforms=("cuda",)).as_text()
 
 
 def test_float64_maths_is_refused_on_a_gpu(monkeypatch):
