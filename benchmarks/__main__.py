@@ -6,10 +6,10 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import es, report
+from benchmarks import cma, es, low_rank, report
 from benchmarks.harness import measure
 
-SUITES = [es]
+SUITES = [es, cma, low_rank]
 
 
 def main() -> None:

@@ -35,7 +35,7 @@ class Work(NamedTuple):
     steps: int
 
 
-def with_jaxes(work: Work, engine: str) -> Iterator[tuple[float, float]]:
+def with_jaxes(work: Work, engine: str, **settings: Any) -> Iterator[tuple[float, float]]:
     import jax
 
     import jaxes
@@ -49,6 +49,7 @@ def with_jaxes(work: Work, engine: str) -> Iterator[tuple[float, float]]:
         sigma=SIGMA,
         learning_rate=LEARNING_RATE,
         engine=engine,
+        **settings,
     )
     state, step = jax.jit(algo.init)(jax.random.key(0)), jax.jit(algo.step)
     while True:

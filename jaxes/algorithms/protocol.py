@@ -11,12 +11,26 @@ if TYPE_CHECKING:
 
 
 class Algorithm(Protocol):
-    name: str  # as `--algo` spells it
-    env: "Env"
-    policy: "Policy"
-    engine: "Engine"
-    settings: Any  # a frozen dataclass of plain values, one field for each flag
-    custom: tuple[str, ...]  # arguments given as Python objects, which `settings` cannot record
+    @property
+    def name(self) -> str:
+        """As `--algo` spells it."""
+
+    @property
+    def env(self) -> "Env": ...
+
+    @property
+    def policy(self) -> "Policy": ...
+
+    @property
+    def engine(self) -> "Engine": ...
+
+    @property
+    def settings(self) -> Any:
+        """A frozen dataclass of plain values, one field for each flag."""
+
+    @property
+    def custom(self) -> tuple[str, ...]:
+        """The arguments given as Python objects, which `settings` cannot record."""
 
     def init(self, key: "jax.Array", agent: "Agent | None" = None) -> Any:
         """A pytree whose shapes and dtypes never change, with all that a resume needs.

@@ -49,7 +49,7 @@ def as_kernel(f: Callable[..., Any]) -> Callable[..., Any]:
         raw = [raw_key(x) for x in arrays]
         closed, shapes = jax.make_jaxpr(on_arrays, return_shape=True)(*raw)
         results = _bind(closed, raw)
-        return jax.tree.structure(shapes).unflatten(map(wrap_key, results, key_impls))
+        return jax.tree.unflatten(jax.tree.structure(shapes), map(wrap_key, results, key_impls))
 
     return jit_arrays(functools.wraps(f)(run))
 

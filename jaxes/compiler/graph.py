@@ -101,7 +101,7 @@ class Graph:
         first: list[Node],
         body: Callable[[Node, list[Node]], tuple[list[Node], list[Collection]]],
     ) -> tuple[list[Node], list[Node]]:
-        """A loop of `trips` >= 1 iterations. `body` takes the iteration's number and the carries."""
+        """A loop of `trips` >= 1 iterations. `body` takes the iteration number and carries."""
 
         def counted(carries: list[Node]) -> tuple[list[Node], list[Collection]]:
             following, collections = body(carries[1], carries[2:])

@@ -69,8 +69,10 @@ class GymnaxEnv(Env):
         # A GPU's default for matrix products is TF32, which would change the physics.
         with jax.default_matmul_precision("highest"):
             state, obs, reward, terminated, truncated = self._step(key, state, action)
+        state, obs = cast_like((state, obs), self._types)
         return Transition(
-            *cast_like((state, obs), self._types),
+            state,
+            obs,
             as_scalar(reward, float),
             as_scalar(terminated, bool),
             as_scalar(truncated, bool),

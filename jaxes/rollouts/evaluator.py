@@ -13,8 +13,9 @@ from jaxes.rollouts import memory
 from jaxes.rollouts.engine import choose_engine, step_kernel
 from jaxes.rollouts.episode import Episode, play
 
-# A GPU thread reads its own weights on every step. Past this many, XLA's batched products win.
-_MOST_WEIGHTS_IN_A_GPU_THREAD = 1024
+# A GPU thread reads its own weights on every step. Near this many, that is estimated to cost what
+# it saves in launches.
+_MOST_WEIGHTS_IN_A_GPU_THREAD = 16_384
 _COPIES_OF_A_STATE = 8  # a guess at what a step of physics holds at once under vmap
 
 

@@ -114,7 +114,8 @@ jax.config.update("jax_num_cpu_devices", 4)
 def f(n, step):
     return jax.lax.while_loop(lambda c: c < n * 9, lambda c: c + step, n)
 mesh, P = jax.sharding.Mesh(jax.devices(), "d"), jax.sharding.PartitionSpec
-sharded = jax.shard_map(jaxes.fuse(f, (0, None)), mesh=mesh, in_specs=(P("d"), P()), out_specs=P("d"))
+fused = jaxes.fuse(f, (0, None))
+sharded = jax.shard_map(fused, mesh=mesh, in_specs=(P("d"), P()), out_specs=P("d"))
 n = jnp.arange(8000)
 assert (jax.jit(sharded)(n, 7) == jax.vmap(f, (0, None))(n, 7)).all()
 """

@@ -10,15 +10,13 @@ from jax.lax import GatherScatterMode
 from jaxes.compiler.failure import FuseError
 from jaxes.compiler.ir import BOOL
 from jaxes.compiler.lowering.interpreter import Site, rule
-from jaxes.compiler.lowering.values import Value, elements, from_nodes, rearranged
+from jaxes.compiler.lowering.values import Value, elements, flatten, from_nodes, rearranged
 from jaxes.compiler.lowering.windows import Window, Write, place_window, reader, written
 
 
 @rule("dynamic_slice", takes_stored=True)
 def _dynamic_slice(site: Site, x: Value, *corner: Value, slice_sizes: Any) -> Value:
-    start = place_window(
-        site, dict(enumerate(elements(i)[()] for i in corner)), x.shape, slice_sizes
-    ).start
+    start = place_window(site, dict(enumerate(flatten(corner))), x.shape, slice_sizes).start
     known = [int(i.attr) for i in start if i is not None and i.op == "const"]
     if len(known) == len(start):
         window = tuple(slice(i, i + size) for i, size in zip(known, slice_sizes, strict=True))
@@ -31,9 +29,7 @@ def _dynamic_slice(site: Site, x: Value, *corner: Value, slice_sizes: Any) -> Va
 def _dynamic_update_slice(
     site: Site, x: np.ndarray, update: np.ndarray, *corner: np.ndarray
 ) -> Value:
-    window = place_window(
-        site, dict(enumerate(i[()] for i in corner)), x.shape, update.shape
-    ).anywhere()
+    window = place_window(site, dict(enumerate(flatten(corner))), x.shape, update.shape).anywhere()
     writes = [Write(window, within, value) for within, value in np.ndenumerate(update)]
     return written(x, writes, update.shape, None)
 

@@ -1,6 +1,5 @@
 """Rules for factorising and solving small matrices."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from jaxes.compiler.lowering.products import dot
 from jaxes.compiler.lowering.values import Value, each, elements
 
 
-def _less_products(x: Node, row: Sequence[Node], column: Sequence[Node]) -> Node:
-    return x - dot(row, column) if len(row) else x
+def _less_products(x: Node, row: np.ndarray, column: np.ndarray) -> Node:
+    return x - dot(list(row), list(column)) if len(row) else x
 
 
 @rule("cholesky")

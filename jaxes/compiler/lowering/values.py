@@ -130,6 +130,6 @@ def _evenly_spaced(stored: Stored) -> Strided | None:
     origin = int(offsets.flat[0])
     steps = np.eye(rank, dtype=int) * (np.array(offsets.shape, int) > 1)
     strides = tuple(int(offsets[tuple(step)]) - origin for step in steps)
-    grids = np.indices(offsets.shape, sparse=True)
+    grids: Any = np.indices(offsets.shape, sparse=True)
     expected = origin + sum(grid * stride for grid, stride in zip(grids, strides, strict=True))
     return Strided(stored.array, origin, strides) if (offsets == expected).all() else None

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxes.compiler.ir import BOOL, I32, Collection, Node
 from jaxes.compiler.lowering.interpreter import Site
-from jaxes.compiler.lowering.values import Stored, Value, strided
+from jaxes.compiler.lowering.values import Stored, Strided, Value, strided
 
 # Choosing among this few elements is faster than storing them and gathering one back.
 _MOST_CHOICES = 8
@@ -59,7 +59,7 @@ def _all(first: Node, tests: list[Node]) -> Node:
 
 
 def reader(x: Value, sizes: Sequence[int]) -> Callable[[Start, Sequence[int]], Node]:
-    memory = []
+    memory: list[Strided] = []
 
     def read(start: Start, within: Sequence[int]) -> Node:
         places = list(

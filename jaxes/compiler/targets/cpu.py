@@ -79,9 +79,7 @@ def _copier(name: str, tile: Tile, grid: Grid, numbers: list[int]) -> str:
             f"%column{n} = getelementptr i{8 * size}, ptr %place{n}, i32 %lane",
             f"call void @{name}.{size}(ptr %row{n}, ptr %column{n}, i64 {count})",
         ]
-    head = (
-        f"define internal void @{name}(ptr %scratch, ptr noalias %buffers, i64 %item, i32 %lane) {{"
-    )
+    head = f"define internal void @{name}(ptr %scratch, ptr %buffers, i64 %item, i32 %lane) {{"
     return "\n".join([*functions, head, *lines, "ret void", "}"])
 
 

@@ -28,7 +28,7 @@ _FAST = {"div": "llvm.nvvm.div.full", "sqrt": "llvm.nvvm.sqrt.approx.f"}
 
 
 class Thread(Emitter):
-    """`void element(ptr buffer0, ..., i64 item)`: one batch element, straight from XLA's buffers."""
+    """`void element(ptr buffer0, ..., i64 item)`: one element, straight from XLA's buffers."""
 
     longest_block = None  # PTX has no registers to allocate, and the driver schedules it
 

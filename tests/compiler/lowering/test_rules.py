@@ -306,12 +306,24 @@ def branches(x, i):
 INDICES = (normal(60, 4, 5), integers(-7, 8, 60, 3), integers(-7, 8, 60, 3, seed=1))
 CASES = {
     "float arithmetic": Case(float_arithmetic, tuple(edge_pairs("float32"))),
-    "transcendental": Case(lambda x: named(TRANSCENDENTAL, x), (edge_values("float32"),), 5e-6, 1e-37),
-    "two-argument": Case(lambda a, b: named("pow atan2", a, b), tuple(edge_pairs("float32")), atol=1e-37),
-    "wide": Case(lambda x: (jnp.tanh(x), jnp.arctan2(x, x[0]), jnp.cos(x * 1e5)), (normal(9, 40),), atol=1e-6),
-    **{t: Case(integer_arithmetic, tuple(edge_pairs(t))) for t in ("int32", "uint32", "int8", "uint16")},
+    "transcendental": Case(
+        lambda x: named(TRANSCENDENTAL, x), (edge_values("float32"),), 5e-6, 1e-37
+    ),
+    "two-argument": Case(
+        lambda a, b: named("pow atan2", a, b), tuple(edge_pairs("float32")), atol=1e-37
+    ),
+    "wide": Case(
+        lambda x: (jnp.tanh(x), jnp.arctan2(x, x[0]), jnp.cos(x * 1e5)), (normal(9, 40),), atol=1e-6
+    ),
+    **{
+        t: Case(integer_arithmetic, tuple(edge_pairs(t)))
+        for t in ("int32", "uint32", "int8", "uint16")
+    },
     "bool": Case(boolean_logic, tuple(edge_pairs(bool))),
-    **{f"from {t}": Case(conversions, (edge_values(t),)) for t in ("float32", "int32", "uint32", "bool")},
+    **{
+        f"from {t}": Case(conversions, (edge_values(t),))
+        for t in ("float32", "int32", "uint32", "bool")
+    },
     "moves": Case(moves, (normal(5, 2, 3, 4),)),
     "reads": Case(reads, INDICES),
     "writes": Case(writes, INDICES, atol=1e-6),
@@ -326,7 +338,7 @@ CASES = {
     "scans": Case(scans, (normal(21, 5, 3),), atol=2e-6),
     "loops": Case(loops, (integers(0, 300, 70),)),
     "branches": Case(branches, (normal(70, 3), integers(-2, 5, 70)), atol=1e-6),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", CASES)

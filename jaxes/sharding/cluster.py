@@ -1,0 +1,85 @@
+"""Join other processes with `jax.distributed`."""
+
+import importlib.util
+import os
+import socket
+import zlib
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from jaxes.errors import JaxesError
+from jaxes.sharding.launch import LOOPBACK, Launch, find_launch
+
+# JAX's own would keep the others waiting 100 and 300 seconds for a process that has died.
+_TIMEOUTS: dict[str, Any] = {"heartbeat_timeout_seconds": 20, "shutdown_timeout_seconds": 30}
+_sharing_cores = [1]
+
+
+def join_cluster(
+    coordinator: str | None = None, processes: int | None = None, process_id: int | None = None
+) -> None:
+    """Under `mpirun` or `srun`, or given an address, make every process's devices one mesh.
+
+    Call it before anything else uses JAX. A process on its own is left as it is.
+
+    Args:
+        coordinator: HOST:PORT of process 0, or "auto" for a TPU pod.
+        processes: how many there are in all.
+        process_id: which one this is, from 0.
+    """
+    launch = find_launch(coordinator, processes, process_id)
+    if launch is None or jax.distributed.is_initialized():
+        return
+    # That service would take over SIGTERM, on which a run saves itself.
+    jax.config.update("jax_enable_preemption_service", False)
+    try:
+        jax.distributed.initialize(
+            *launch,
+            cluster_detection_method=_detection(launch),
+            coordinator_bind_address=launch.coordinator if launch.is_local else None,
+            **_TIMEOUTS,
+        )
+    except (RuntimeError, ValueError) as error:
+        raise JaxesError(f"could not join the other processes: {error}") from None
+    if launch.is_local:
+        _keep_collectives_on_loopback()
+    place = np.uint32(zlib.crc32(f"{socket.gethostname()} {sorted(_cores())}".encode()))
+    _sharing_cores[0] = int((multihost_utils.process_allgather(place) == place).sum())
+
+
+def own_cores() -> int:
+    """This process's share of the cores that it may run on."""
+    return max(1, len(_cores()) // _sharing_cores[0])
+
+
+def _cores() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
+def _detection(launch: Launch) -> str | None:
+    if launch.coordinator is not None:
+        return "deactivate"
+    if "OMPI_COMM_WORLD_SIZE" not in os.environ:
+        return None
+    if importlib.util.find_spec("mpi4py") is not None:
+        return "mpi4py"
+    if "OMPI_MCA_orte_hnp_uri" not in os.environ:
+        raise JaxesError("Open MPI 5 does not say where rank 0 is; install jaxes[mpi]")
+    return "ompi"
+
+
+def _keep_collectives_on_loopback() -> None:
+    """Gloo would listen at the host's own name, and JAX has no public option to say otherwise."""
+    from jax._src import distributed, xla_bridge
+    from jax._src.lib import _jax
+
+    def make_client() -> Any:
+        client: Any = distributed.global_state.client
+        return xla_bridge.make_cpu_client(_jax.make_gloo_tcp_collectives(client, hostname=LOOPBACK))
+
+    xla_bridge.register_backend_factory("cpu", make_client, fail_quietly=False)
