@@ -1,0 +1,135 @@
+"""An iteration of PPO on Ant: jaxes beside brax's own, with the same networks and settings."""
+
+import functools
+import os
+import queue
+import threading
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from benchmarks.harness import Comparison, Contender
+
+HIDDEN = (64, 64)
+# brax's published settings for Ant.
+EPOCHS, DISCOUNT, LEARNING_RATE, ENTROPY, REWARD_SCALE, CLIP = 4, 0.97, 3e-4, 1e-2, 10.0, 0.3
+
+
+class Batch(NamedTuple):
+    envs: int
+    steps: int  # that each environment takes in an iteration
+    minibatches: int
+    brax_unroll: int  # brax cuts an environment's steps into pieces of this length
+
+
+def with_jaxes(batch: Batch) -> Iterator[tuple[float, None]]:
+    import jax
+
+    import jaxes
+
+    algo = jaxes.ppo(
+        jaxes.make_env("brax:ant"),
+        jaxes.MLP(hidden=HIDDEN, activation="silu"),
+        engine="fused",
+        num_envs=batch.envs,
+        unroll=batch.steps,
+        minibatches=batch.minibatches,
+        epochs=EPOCHS,
+        discount=DISCOUNT,
+        learning_rate=LEARNING_RATE,
+        entropy_weight=ENTROPY,
+        reward_scale=REWARD_SCALE,
+        ratio_clip=CLIP,
+        normalize_rewards=False,
+        max_grad_norm=0.0,
+    )
+    state, step = jax.jit(algo.init)(jax.random.key(0)), jax.jit(algo.step)
+    while True:
+        state, metrics = jax.block_until_ready(step(state))
+        yield metrics["env_steps"].item(), None
+
+
+def with_brax(batch: Batch) -> Iterator[tuple[float, None]]:
+    """brax's `train` only reports to a callback, so a thread turns it into an iterator."""
+    import jax
+
+    import jaxes
+
+    env = jaxes.make_env("brax:ant").stock
+    from brax.training.agents.ppo import networks, train
+
+    jax.device_put_replicated = put_replicated  # brax calls it, and JAX has removed it
+    size, iterations = batch.envs * batch.steps, 10_000
+    reports: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+    go_on: queue.SimpleQueue[bool] = queue.SimpleQueue()
+
+    def report(steps: int, metrics: Any) -> None:
+        reports.put(None)
+        if not go_on.get():
+            raise SystemExit  # ends only this thread
+
+    def run() -> None:
+        try:
+            train.train(
+                env,
+                num_timesteps=iterations * size,
+                num_evals=iterations + 1,  # a report after each iteration
+                run_evals=False,
+                progress_fn=report,
+                network_factory=functools.partial(
+                    networks.make_ppo_networks,
+                    policy_hidden_layer_sizes=HIDDEN,
+                    value_hidden_layer_sizes=HIDDEN,
+                ),
+                episode_length=1000,
+                normalize_observations=True,
+                num_envs=batch.envs,
+                unroll_length=batch.brax_unroll,
+                num_minibatches=batch.minibatches,
+                batch_size=size // batch.minibatches // batch.brax_unroll,
+                num_updates_per_batch=EPOCHS,
+                discounting=DISCOUNT,
+                learning_rate=LEARNING_RATE,
+                entropy_cost=ENTROPY,
+                reward_scaling=REWARD_SCALE,
+                clipping_epsilon=CLIP,
+            )
+        except Exception as error:
+            reports.put(error)
+
+    threading.Thread(target=run).start()
+    try:
+        for _ in range(iterations):
+            if (error := reports.get()) is not None:
+                raise error
+            yield size, None
+            go_on.put(True)
+    finally:
+        go_on.put(False)
+
+
+def put_replicated(tree: Any, devices: list[Any]) -> Any:
+    import jax
+    import numpy as np
+    from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+    copies = jax.tree.map(lambda x: np.stack([x] * len(devices)), tree)
+    return jax.device_put(copies, NamedSharding(Mesh(np.array(devices), "i"), PartitionSpec("i")))
+
+
+def comparisons(on_cpu: bool) -> Iterator[Comparison]:
+    batches = {
+        "ant": Batch(1024, 32, 16, 32),  # as jaxes is tuned
+        "ant-published": Batch(4096, 80, 32, 5),  # 32 minibatches of 2,048 unrolls of 5 steps
+    }
+    for name, batch in batches.items():
+        brax = functools.partial(with_brax, batch)
+        contenders = [
+            Contender("jaxes", functools.partial(with_jaxes, batch), is_peer=False),
+            Contender("brax", brax),
+        ]
+        cores = os.cpu_count() or 1
+        if on_cpu and cores > 1:
+            rows = batch.envs // batch.minibatches
+            devices = max(n for n in range(1, cores + 1) if rows % n == 0)
+            contenders.append(Contender("brax, a device per core", brax, cpu_devices=devices))
+        yield Comparison(f"ppo/{name}", contenders, quick=name == "ant")
