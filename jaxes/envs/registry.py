@@ -2,20 +2,30 @@
 
 import importlib
 import sys
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
 from jaxes.envs.protocol import Env
 from jaxes.errors import JaxesError, unknown_name
 
-# Each module has `names`, `from_name` and `from_object`. A bare name is looked up in this order.
-_FAMILIES = {"gymnax": "jaxes.envs.gymnax_env", "brax": "jaxes.envs.brax_env"}
+# Each module has `names` and `from_name`, and all but envpool's have `from_object`.
+_FAMILIES = {
+    "gymnax": "jaxes.envs.gymnax_env",
+    "brax": "jaxes.envs.brax_env",
+    "gym": "jaxes.envs.host.gym_env",
+    "envpool": "jaxes.envs.host.envpool_env",
+}
+JAX_FAMILIES = ("gymnax", "brax")
+SEARCHED_FAMILIES = (*JAX_FAMILIES, "gym")  # for a bare name, in this order
 
 
 def make_env(source: Any, **env_args: Any) -> Env:
-    """An environment from a name such as "brax:ant", or from a gymnax or brax object.
+    """An environment from a name such as "brax:ant" or "gym:LunarLander-v3", from a gymnax or
+    brax object, or from a function that returns a gymnasium environment.
 
-    `env_args` set constructor arguments, or the fields of gymnax's `EnvParams`.
+    `env_args` set constructor arguments, or the fields of gymnax's `EnvParams`. For gym and
+    envpool, `workers` is the number of processes, by default one for each core.
     """
     if isinstance(source, Env):
         if env_args:
@@ -24,28 +34,31 @@ def make_env(source: Any, **env_args: Any) -> Env:
     if isinstance(source, str):
         family, name = resolve_name(source).split(":", 1)
         return _family(family).from_name(name, env_args)
-    for family in _FAMILIES:
-        # An object of a family that nobody has imported cannot exist.
-        if family in sys.modules and (env := _family(family).from_object(source, env_args)):
+    # An object of a family that nobody has imported cannot exist.
+    for family in (*(name for name in JAX_FAMILIES if name in sys.modules), "gym"):
+        if env := _family(family).from_object(source, env_args):
             return env
     raise JaxesError(
-        f"cannot make an environment from a {type(source).__name__}; "
-        "pass a name such as 'brax:ant', or a gymnax or brax environment"
+        f"cannot make an environment from a {type(source).__name__}; pass a name such as "
+        "'brax:ant', a gymnax or brax environment, or a function that returns a gymnasium one"
     )
 
 
 def resolve_name(source: str) -> str:
     """The full "family:id" of a name that may lack its family."""
     prefix, _, name = source.rpartition(":")
-    for family in _FAMILIES:
-        if prefix in ("", family) and name in _family(family).names():
+    for family in [prefix] if prefix in _FAMILIES else [] if prefix else SEARCHED_FAMILIES:
+        if name in _family(family).names():
             return f"{family}:{name}"
-    known = env_names() if prefix else [full.split(":", 1)[1] for full in env_names()]
+    if prefix in ("", "gym") and (absent := _family("gym").explain_absence(name)):
+        raise absent
+    known = env_names(["envpool"] if prefix == "envpool" else SEARCHED_FAMILIES)
+    known = known if prefix else [full.split(":", 1)[1] for full in known]
     raise unknown_name("environment", source, known, hint="`jaxes list` shows them all")
 
 
-def env_names() -> list[str]:
-    return [f"{family}:{name}" for family in _FAMILIES for name in _family(family).names()]
+def env_names(families: Iterable[str] = JAX_FAMILIES) -> list[str]:
+    return [f"{family}:{name}" for family in families for name in _family(family).names()]
 
 
 def _family(name: str) -> ModuleType:

@@ -4,6 +4,7 @@ from jaxes.rollouts.api import Evaluation, Rollout, evaluate, rollout, typed_key
 from jaxes.rollouts.engine import ENGINES, Engine, choose_engine, step_kernel
 from jaxes.rollouts.episode import Episode
 from jaxes.rollouts.evaluator import Evaluator
+from jaxes.rollouts.host import make_collector, make_evaluator, worker_errors
 
 __all__ = [
     "ENGINES",
@@ -14,8 +15,11 @@ __all__ = [
     "Rollout",
     "choose_engine",
     "evaluate",
+    "make_collector",
+    "make_evaluator",
     "rollout",
     "step_kernel",
     "typed_key",
     "with_horizon",
+    "worker_errors",
 ]

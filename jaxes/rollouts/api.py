@@ -11,7 +11,7 @@ from jaxes.envs import Env, make_env
 from jaxes.errors import JaxesError, check_count
 from jaxes.policies import Agent, Network, Policy, RunningStats
 from jaxes.rollouts.episode import Episode
-from jaxes.rollouts.evaluator import Evaluator
+from jaxes.rollouts.host import make_evaluator, worker_errors
 
 # Folded into a scoring seed, so that its episodes are not those of training with that seed.
 _SCORING_STREAM = 0x5C09E
@@ -49,7 +49,8 @@ def rollout(
     check_count("episodes", episodes)
     fitted, run = _prepare(env, _Hashable(policy), max_steps, engine, stats is not None)
     _check_population(fitted, params)
-    played = run(params, stats, jax.random.split(typed_key(key), episodes))
+    with worker_errors():
+        played = run(params, stats, jax.random.split(typed_key(key), episodes))
     return Rollout(played.total_reward, played.length, played.last_obs)
 
 
@@ -70,7 +71,8 @@ def evaluate(
     alone = fitted.alone(agent.params)
     _check_population(fitted, alone)
     key = jax.random.fold_in(jax.random.key(seed), _SCORING_STREAM)
-    played = run(alone, agent.stats, jax.random.split(key, episodes))
+    with worker_errors():
+        played = jax.block_until_ready(run(alone, agent.stats, jax.random.split(key, episodes)))
     returns = np.asarray(played.total_reward[0], np.float64)
     lengths = np.asarray(played.length[0])
     return Evaluation(float(returns.mean()), float(returns.std()), returns, lengths)
@@ -115,7 +117,7 @@ def _prepare(
     with jax.core.eval_context():
         env = with_horizon(env, max_steps)
         fitted = Policy(env, policy.module)
-        return fitted, jax.jit(Evaluator(env, fitted, engine, with_stats).__call__)
+        return fitted, jax.jit(make_evaluator(env, fitted, engine, with_stats).__call__)
 
 
 def _check_population(policy: Policy, params: Any) -> None:

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 
 from jaxes.compiler import FuseError, as_kernel
 from jaxes.envs import Box, Env
-from jaxes.errors import check_choice
+from jaxes.errors import JaxesError, check_choice
 from jaxes.rollouts.episode import Step
 
-ENGINES = ("auto", "fused", "vmap")
+ENGINES = ("auto", "fused", "vmap", "host")
 
 
 class Engine(NamedTuple):
-    name: str  # "fused" or "vmap"
+    name: str  # "fused", "vmap" or "host"
     detail: str  # what the kernel holds, or why there is none
 
     def __str__(self) -> str:
@@ -25,6 +25,8 @@ class Engine(NamedTuple):
 def choose_engine(requested: str, kernels: Mapping[str, Callable[[], Any]]) -> Engine:
     """The first of `kernels` that compiles. Each entry traces one, and may raise `FuseError`."""
     check_choice("engine", requested, ENGINES)
+    if requested == "host":
+        raise JaxesError("the engine 'host' is for gym and envpool environments; use 'auto'")
     if requested == "vmap":
         return Engine("vmap", "as requested")
     for holds, trace in kernels.items():

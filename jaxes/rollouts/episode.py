@@ -36,21 +36,41 @@ def play(
     reset_key, step_key = jax.random.split(key)
 
     def advance(now: _Playing) -> _Playing:
-        total, length, obs, moments, carry = now.so_far
-        outputs, carry = policy.apply(params, stats, obs, carry)
-        after = step(jax.random.fold_in(step_key, length), now.state, policy.action(outputs))
-        total, length = total + after.reward, length + 1
-        sound = _all_finite((total, outputs, obs))
-        moments = None if moments is None else moments.add(policy.measured(obs))
-        ended = after.terminated | after.truncated | (length >= env.max_steps) | ~sound
-        so_far = Episode(jnp.where(sound, total, jnp.nan), length, after.obs, moments, carry)
+        action, so_far = act(policy, params, stats, now.so_far)
+        after = step(jax.random.fold_in(step_key, now.so_far.length), now.state, action)
+        over = after.terminated | after.truncated
+        so_far, ended = settle(env, so_far, after.obs, after.reward, over)
         return _Playing(so_far, after.state, ended)
 
     state, obs = env.reset(reset_key)
-    moments = None if stats is None else Moments.empty(policy.measured(obs))
-    start = Episode(jnp.zeros(()), jnp.int32(0), obs, moments, policy.initial_carry())
-    playing = _Playing(start, state, jnp.bool_(False))
+    playing = _Playing(begin(policy, stats, obs), state, jnp.bool_(False))
     return jax.lax.while_loop(lambda now: ~now.ended, advance, playing).so_far
+
+
+def begin(policy: Policy, stats: RunningStats | None, obs: Any) -> Episode:
+    moments = None if stats is None else Moments.empty(policy.measured(obs))
+    return Episode(jnp.zeros(()), jnp.int32(0), obs, moments, policy.initial_carry())
+
+
+def act(
+    policy: Policy, params: Any, stats: RunningStats | None, so_far: Episode
+) -> tuple[jax.Array, Episode]:
+    """The policy's half of a step: its action, and the accounts."""
+    total, length, obs, moments, carry = so_far
+    outputs, carry = policy.apply(params, stats, obs, carry)
+    total = jnp.where(_all_finite((outputs, obs)), total, jnp.nan)
+    moments = None if moments is None else moments.add(policy.measured(obs))
+    return policy.action(outputs), Episode(total, length + 1, obs, moments, carry)
+
+
+def settle(
+    env: Env, so_far: Episode, obs: Any, reward: jax.Array, over: jax.Array
+) -> tuple[Episode, jax.Array]:
+    """The environment's half of a step: the accounts, and whether the episode has ended."""
+    total = so_far.total_reward + reward
+    sound = jnp.isfinite(total)
+    ended = over | (so_far.length >= env.max_steps) | ~sound
+    return so_far._replace(total_reward=jnp.where(sound, total, jnp.nan), last_obs=obs), ended
 
 
 def _all_finite(tree: Any) -> jax.Array:

@@ -40,6 +40,11 @@ class Stream(NamedTuple):
     last_return: jax.Array  # of the last episode that finished; NaN until there is one
     last_failed: jax.Array  # the last episode did not finish, but failed
 
+    @classmethod
+    def starting(cls, state: Any, obs: Any) -> "Stream":
+        no_return = jnp.full((), jnp.nan, float)
+        return cls(state, obs, jnp.zeros(()), jnp.int32(0), no_return, jnp.bool_(False))
+
 
 class Outcome(NamedTuple):
     reward: jax.Array
@@ -149,8 +154,7 @@ def varying_with(flag: jax.Array, tree: Any) -> Any:
 
 
 def _first(env: Env, key: jax.Array) -> Stream:
-    no_return = jnp.full((), jnp.nan, float)
-    return Stream(*env.reset(key), jnp.zeros(()), jnp.int32(0), no_return, jnp.bool_(False))
+    return Stream.starting(*env.reset(key))
 
 
 def _step(

@@ -21,7 +21,7 @@ from jaxes.algorithms.es.strategy import Schedule, Strategy
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import MLP, Policy
 from jaxes.policies.low_rank import LowRankPolicy
-from jaxes.rollouts import Evaluator, with_horizon
+from jaxes.rollouts import make_evaluator, with_horizon
 from jaxes.settings.es import ESSettings
 from jaxes.settings.tuned_es import strategy_defaults
 
@@ -93,7 +93,7 @@ def es(
     stepper = _optimizer(chosen, optimizer) if used >= _ADAM else optimizer
     search = _search(name, algorithm, player, chosen, stepper)
     check_search_fits(name, search, fitted.size, chosen.population)
-    evaluator = Evaluator(env, player, engine, chosen.normalize_obs)
+    evaluator = make_evaluator(env, player, engine, chosen.normalize_obs)
 
     custom = [key for key, value in given.items() if not _is_plain(value)]
     custom += ["optimizer"] * (optimizer is not None) + ["strategy"] * (

@@ -7,7 +7,7 @@ import jax
 from jaxes.algorithms.es.strategy import Strategy
 from jaxes.envs import Env
 from jaxes.policies import Policy
-from jaxes.rollouts import Evaluator, memory
+from jaxes.rollouts import make_evaluator, memory
 from jaxes.settings.es import ESSettings
 
 _COPIES_OF_THE_STATE = 3  # before a step, after it, and on its way to a checkpoint
@@ -26,7 +26,7 @@ def check_episodes_fit(env: Env, player: Policy, settings: ESSettings) -> None:
         left += 2 * memory.tree_bytes(jax.eval_shape(player.blank_observation))
     if settings.mutation != "plain":
         left += memory.tree_bytes(jax.eval_shape(player.initial_carry))
-    playing = Evaluator(env, player, "vmap", False).member_bytes(settings.episodes)
+    playing = make_evaluator(env, player, "vmap", False).member_bytes(settings.episodes)
     at_once = min(settings.chunk, settings.population) or 1
     memory.check_fits(
         f"a population of {settings.population:,} with {settings.episodes:,} episodes each",

@@ -19,8 +19,7 @@ from jaxes.algorithms.ppo.minibatches import check_sizes
 from jaxes.envs import Box
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import GRU, MLP, Network, Policy
-from jaxes.rollouts import Evaluator, with_horizon
-from jaxes.rollouts.stream import Collector
+from jaxes.rollouts import make_collector, make_evaluator, with_horizon
 from jaxes.settings.ppo import PPOSettings
 
 _SCHEDULED = ("learning_rate", *Objective._fields)
@@ -88,8 +87,8 @@ def ppo(
             *(_at(iteration, getattr(chosen, n)) for n in Objective._fields)
         ),
     )
-    collector = Collector(env, engine)
-    evaluator = Evaluator(env, networks.policy, engine, chosen.normalize_obs)
+    collector = make_collector(env, engine)
+    evaluator = make_evaluator(env, networks.policy, engine, chosen.normalize_obs)
     return PPO(tuple(custom), collector, learner, evaluator)
 
 

@@ -1,0 +1,76 @@
+"""Whole episodes inside a worker: a block of simulators, and one call of the policy a step."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxes.envs.host.env import Leaves, Simulators
+
+SLOT, MEMBER, REWARD, OVER = range(4)  # the columns of a program's `news`
+
+
+class Program(NamedTuple):
+    """An exported `(accounts, weights, news, obs) -> (accounts, actions, ended)`.
+
+    `accounts` are [slot, ...]. `news`, `obs` and the last two results have a row for each
+    simulator that is still playing, and `news` ends with a slot of -1. A worker needs neither
+    the user's module nor flax to run it.
+    """
+
+    exported: bytes
+    accounts: Leaves  # at the start of a block
+    x64: bool
+
+
+class BlockPlayer:
+    def __init__(self, simulators: Callable[[], Simulators], program: Program) -> None:
+        self._simulators, self._program = simulators(), program
+        with jax.enable_x64(program.x64):
+            exported = jax.export.deserialize(bytearray(program.exported))
+            shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in exported.in_avals]
+            arguments, _ = exported.in_tree.unflatten(shapes)
+            self._step = jax.jit(exported.call, donate_argnums=0).lower(*arguments).compile()
+        _, self._weights, news, obs = arguments
+        self._news, *self._obs = (np.zeros(x.shape, x.dtype) for x in (news, *obs))
+
+    def __call__(self, weights: Leaves, members: np.ndarray, seeds: np.ndarray) -> Leaves:
+        """Play an episode for each of `members` and `seeds`: their accounts and last obs."""
+        with jax.enable_x64(self._program.x64), np.errstate(over="ignore"):
+            padded = [
+                _padded(x, like.shape) for x, like in zip(weights, self._weights, strict=True)
+            ]
+            return self._play(jax.device_put(padded), members, seeds)
+
+    def close(self) -> None:
+        self._simulators.close()
+
+    def _play(self, weights: Leaves, members: np.ndarray, seeds: np.ndarray) -> Leaves:
+        accounts = [jax.numpy.array(x) for x in self._program.accounts]
+        news, count, slots = self._news, len(seeds), np.arange(len(seeds))
+        obs = self._simulators.reset(slots, seeds)
+        last_obs = [np.zeros_like(x[:count]) for x in self._obs]
+        news[:], news[:count, SLOT], news[:count, MEMBER], news[count, SLOT] = 0, slots, members, -1
+        while True:
+            for buffer, part in zip(self._obs, obs, strict=True):
+                buffer[:count] = part
+            accounts, actions, ended = self._step(accounts, weights, news, self._obs)
+            actions, ended = np.asarray(actions)[:count], np.asarray(ended)[:count]
+            if ended.any():
+                for kept, part in zip(last_obs, obs, strict=True):
+                    kept[slots[ended]] = part[ended]
+                slots, actions, rows = slots[~ended], actions[~ended], news[:count][~ended]
+                if not (count := len(slots)):
+                    return [np.array(x)[: len(seeds)] for x in accounts] + last_obs
+                news[:count], news[count, SLOT] = rows, -1
+            obs, news[:count, REWARD], terminated, truncated = self._simulators.step(slots, actions)
+            news[:count, OVER] = terminated | truncated
+
+
+def _padded(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if x.shape == shape:
+        return x
+    padded = np.zeros(shape, x.dtype)
+    padded[: len(x)] = x
+    return padded

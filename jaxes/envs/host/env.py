@@ -1,0 +1,87 @@
+"""An environment whose simulator runs on the host."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn, Protocol
+
+import numpy as np
+
+from jaxes.envs.protocol import Env
+from jaxes.envs.spaces import Box, Discrete, Space
+from jaxes.errors import JaxesError, check_count, check_range
+
+Leaves = list[np.ndarray]  # the parts of observations, each [slot, ...]
+
+# The arguments of `make_env` that are the pool's, not the simulator's.
+POOL_ARGUMENTS: dict[str, Any] = {"workers": None, "hang_seconds": 60.0}
+STEPS_WITHOUT_A_LIMIT = 10_000
+
+
+class Stepped(NamedTuple):
+    obs: Leaves
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+
+
+class Simulators(Protocol):
+    """Numbered simulators. An episode depends on its seed and its actions, and on nothing else."""
+
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> Leaves: ...
+
+    def step(self, slots: np.ndarray, actions: np.ndarray) -> Stepped:
+        """It never resets."""
+
+    def render(self, slot: int) -> Any: ...
+
+    def close(self) -> None: ...
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class HostEnv(Env):
+    family: str
+    name: str
+    args: dict[str, Any]
+    observation_space: Space
+    action_space: Box | Discrete
+    max_steps: int
+    simulators: Callable[..., Simulators]  # of `max_steps`, and perhaps `render_mode`
+    least_block: int  # simulators that hide the cost of one call of the policy
+    seconds_per_step: float  # in a video
+    is_custom: bool = False
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        check_count("max_steps", self.max_steps)
+        check_range("hang_seconds", self.hang_seconds, 0, above=True)
+        if self.workers is not None:
+            check_count("workers", self.workers)
+
+    @property
+    def hang_seconds(self) -> float:
+        return (POOL_ARGUMENTS | self.args)["hang_seconds"]
+
+    def with_max_steps(self, max_steps: int) -> "HostEnv":
+        return dataclasses.replace(self, max_steps=max_steps)
+
+    def reset(self, key: Any) -> NoReturn:
+        raise JaxesError(
+            f"{self.name} is not written in JAX, so it has no pure reset or step; "
+            "use jaxes.rollout or jaxes.evaluate, or step the simulator itself"
+        )
+
+    def step(self, key: Any, state: Any, action: Any) -> NoReturn:
+        self.reset(key)
+
+
+def recorded(args: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that a run keeps. `workers` belongs to the machine, and changes no result."""
+    return {name: value for name, value in args.items() if name != "workers"}
+
+
+def one_line(error: BaseException) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())}".removesuffix(": ")
+
+
+def missing_extra(what: str, extra: str) -> JaxesError:
+    return JaxesError(f"{what} needs the {extra} extra; run: pip install 'jaxes[{extra}]'")

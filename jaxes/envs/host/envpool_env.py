@@ -1,0 +1,125 @@
+"""envpool's simulators, which are written in C++."""
+
+import functools
+import importlib.util
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from jaxes.envs.arguments import check_arguments
+from jaxes.envs.host import spaces
+from jaxes.envs.host.env import (
+    POOL_ARGUMENTS,
+    STEPS_WITHOUT_A_LIMIT,
+    HostEnv,
+    Leaves,
+    Stepped,
+    missing_extra,
+    one_line,
+    recorded,
+)
+from jaxes.envs.host.worker import beat
+from jaxes.errors import JaxesError
+
+if importlib.util.find_spec("envpool") is None:
+    raise missing_extra("an envpool: name", "envpool")
+
+import envpool
+
+_SET_BY_THE_POOL = {"num_envs", "batch_size", "num_threads", "max_num_players", "seed", "env_seed"}
+
+
+def names() -> list[str]:
+    return list(envpool.list_all_envs())
+
+
+def from_name(name: str, args: dict[str, Any]) -> HostEnv:
+    settable = envpool.make_spec(name).config._asdict()
+    settable = {key: value for key, value in settable.items() if key not in _SET_BY_THE_POOL}
+    check_arguments(name, args, settable | POOL_ARGUMENTS)
+    own = {key: value for key, value in args.items() if key not in POOL_ARGUMENTS}
+    try:
+        spec = envpool.make_spec(name, **own)
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise JaxesError(f"cannot make {name}: {one_line(error)[:200]}") from error
+    if spec.config.max_num_players > 1:
+        raise JaxesError(f"{name} has several players; choose an environment with one")
+    seen, limit = spec.gymnasium_observation_space, spec.config.max_episode_steps
+    if _has_channels_first(seen):
+        seen = gymnasium.spaces.Box(
+            np.moveaxis(seen.low, 0, -1), np.moveaxis(seen.high, 0, -1), dtype=seen.dtype
+        )
+    return HostEnv(
+        family="envpool",
+        name=f"envpool:{name}",
+        args=recorded(args),
+        observation_space=spaces.observation_space(seen),
+        action_space=spaces.action_space(spec.gymnasium_action_space),
+        max_steps=limit if limit < 2**31 - 1 else STEPS_WITHOUT_A_LIMIT,
+        simulators=functools.partial(EnvpoolSimulators, name, own),
+        least_block=32,
+        seconds_per_step=0.02,
+        workers=args.get("workers"),
+    )
+
+
+class EnvpoolSimulators:
+    """envpool takes seeds only when it is made, so slots that reset together get a new one."""
+
+    def __init__(self, name: str, args: dict[str, Any], max_steps: int, **options: Any) -> None:
+        self._name, self._args = name, args | options | {"max_episode_steps": max_steps}
+        self._pools: dict[int, Any] = {}  # numbered from 1, in the order of their making
+        self._places = np.zeros((0, 2), np.int32)  # [slot]: its pool, and its index there
+        self._made = 0
+
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> Leaves:
+        pool = envpool.make_gymnasium(
+            self._name, num_envs=len(slots), num_threads=1, seed=seeds.tolist(), **self._args
+        )
+        self._space, self._action_space = pool.observation_space, pool.action_space
+        self._channels_first = _has_channels_first(self._space)
+        self._made += 1
+        self._pools[self._made] = pool
+        missing = max(0, slots.max() + 1 - len(self._places))
+        self._places = np.pad(self._places, ((0, missing), (0, 0)))
+        self._places[slots, 0], self._places[slots, 1] = self._made, np.arange(len(slots))
+        self._pools = {n: self._pools[n] for n in set(self._places[:, 0].tolist()) - {0}}
+        beat()
+        return self._leaves(pool.reset()[0], self._space)
+
+    def step(self, slots: np.ndarray, actions: np.ndarray) -> Stepped:
+        beat()
+        numbers, indices = self._places[slots].T
+        if (numbers == numbers[0]).all():
+            return self._step(numbers[0], indices, actions)
+        groups = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
+        parts = [self._step(numbers[rows[0]], indices[rows], actions[rows]) for rows in groups]
+        order = np.concatenate(groups).argsort()
+        obs, *rest = zip(*parts, strict=True)
+        return Stepped(
+            [np.concatenate(leaf)[order] for leaf in zip(*obs, strict=True)],
+            *(np.concatenate(column)[order] for column in rest),
+        )
+
+    def render(self, slot: int) -> Any:
+        number, index = self._places[slot]
+        return self._pools[number].render(int(index))[0]
+
+    def close(self) -> None:
+        self._pools.clear()
+
+    def _step(self, number: int, indices: np.ndarray, actions: np.ndarray) -> Stepped:
+        if isinstance(self._action_space, gymnasium.spaces.Discrete):
+            actions = actions + self._action_space.start
+        obs, reward, terminated, truncated, _ = self._pools[number].step(actions, indices)
+        return Stepped(self._leaves(obs, self._space), reward, terminated, truncated)
+
+    def _leaves(self, obs: Any, space: Any) -> Leaves:
+        if isinstance(obs, dict):
+            return [x for key in sorted(space.spaces) for x in self._leaves(obs[key], space[key])]
+        return [np.moveaxis(obs, 1, -1) if self._channels_first else obs]
+
+
+def _has_channels_first(space: Any) -> bool:
+    return len(space.shape or ()) == 3 and space.shape[0] < space.shape[2]

@@ -1,0 +1,96 @@
+"""gymnasium's spaces as ours, and values on their way between the two."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from gymnasium import spaces
+
+from jaxes.envs.host.env import Leaves
+from jaxes.envs.spaces import Box, Discrete, Space
+from jaxes.errors import JaxesError
+
+
+def observation_space(space: spaces.Space) -> Space:
+    """A Discrete space that does not start at 0 becomes a Box, so that values pass unchanged."""
+
+    def convert(part: Any) -> Box | Discrete:
+        plain = isinstance(part, spaces.Discrete) and not part.start
+        return Discrete(int(part.n)) if plain else _as_box(part)
+
+    return jax.tree.map(convert, _nested(space))
+
+
+def action_space(space: spaces.Space) -> Box | Discrete:
+    """The parts of a Dict or Tuple are laid end to end in one Box."""
+    if isinstance(space, spaces.Discrete):
+        return Discrete(int(space.n))
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return _as_box(space)
+    boxes = [_as_box(part) for part in jax.tree.leaves(_nested(space))]
+    low = np.concatenate([box.low.ravel() for box in boxes])
+    return Box.of(low, np.concatenate([box.high.ravel() for box in boxes]), low.shape)
+
+
+def to_actions(space: spaces.Space, actions: np.ndarray) -> Sequence[Any]:
+    """Actions of `action_space(space)`, [slot, ...], as the simulator takes them."""
+    if isinstance(space, spaces.Discrete):
+        return (actions + space.start).tolist()
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return list(actions.astype(space.dtype))
+    parts, structure = jax.tree.flatten(_nested(space))
+    ends = np.cumsum([math.prod(part.shape) for part in parts])
+
+    def cast(part: Any, x: np.ndarray) -> np.ndarray:
+        x = x if np.issubdtype(part.dtype, np.floating) else x.round()
+        return x.astype(part.dtype).reshape(len(x), *part.shape)
+
+    columns = map(cast, parts, np.split(actions, ends[:-1], axis=1))
+    return [structure.unflatten(row) for row in zip(*columns, strict=True)]
+
+
+def to_leaves(space: spaces.Space, observations: Sequence[Any]) -> Leaves:
+    """Stack observations, in the order of `jax.tree.leaves(observation_space(space))`."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        keys: Any = sorted(space.spaces) if isinstance(space, spaces.Dict) else range(len(space))
+        return [x for key in keys for x in to_leaves(space[key], [o[key] for o in observations])]
+    stacked = np.array(observations)
+    if stacked.shape[1:] != space.shape:
+        raise JaxesError(
+            f"an observation has the shape {stacked.shape[1:]}, and its space has {space.shape}"
+        )
+    return [stacked]
+
+
+def blank(space: Space, count: int) -> Leaves:
+    """Zeros for `count` values of one of our spaces."""
+    return [
+        np.zeros((count, *part.shape), part.dtype)
+        if isinstance(part, Box)
+        else np.zeros(count, np.int32)
+        for part in jax.tree.leaves(space)
+    ]
+
+
+def _nested(space: spaces.Space) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {name: _nested(part) for name, part in space.items()}
+    return tuple(map(_nested, space)) if isinstance(space, spaces.Tuple) else space
+
+
+def _as_box(space: Any) -> Box:
+    if isinstance(space, spaces.Box):
+        low, high = space.low, space.high
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        count = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        low, high = space.start, space.start + count - 1
+    elif isinstance(space, spaces.MultiBinary):
+        low, high = np.zeros(space.shape), np.ones(space.shape)
+    else:
+        raise JaxesError(
+            f"cannot use a {type(space).__name__} space, which has no fixed shape; "
+            "wrap the environment so that it has Box, Discrete or Dict spaces"
+        )
+    return Box.of(low, high, np.shape(low), jax.dtypes.canonicalize_dtype(space.dtype))

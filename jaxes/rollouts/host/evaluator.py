@@ -1,0 +1,144 @@
+"""The `Evaluator` of a host environment."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxes.envs.host import HostEnv
+from jaxes.envs.host.blocks import BlockPlayer
+from jaxes.envs.host.env import Leaves
+from jaxes.envs.host.pool import Resident
+from jaxes.policies import Policy, RunningStats
+from jaxes.rollouts import memory
+from jaxes.rollouts.episode import Episode, act, begin, settle
+from jaxes.rollouts.evaluator import Evaluator
+from jaxes.rollouts.host.block_program import block_program
+from jaxes.rollouts.host.callbacks import on_host, seeds_of
+from jaxes.rollouts.host.remote import Remote, host_engine
+from jaxes.rollouts.stream import choose
+from jaxes.sharding.devices import varying_like
+
+# A core is estimated to take as long over this many weights as a round trip to an accelerator.
+MOST_WEIGHTS_IN_A_WORKER = {"cpu": float("inf"), "accelerator": 500_000}
+_BLOCK_BYTES, _FEWEST_SLOTS, _MOST_SLOTS = 2**23, 2, 128
+
+
+class HostEvaluator(Evaluator):
+    """Whole episodes run in the workers, unless the policy is worth keeping on an accelerator."""
+
+    env: HostEnv
+
+    def __init__(self, env: HostEnv, policy: Policy, engine: str, with_stats: bool) -> None:
+        self.env, self.policy = env, policy
+        self._member = jax.eval_shape(policy.alone, policy.param_shapes)
+        self._stats = jax.eval_shape(policy.empty_stats) if with_stats else None
+        with jax.core.eval_context():
+            self._start = begin(policy, self._stats, policy.blank_observation())
+            self._start = jax.tree.map(np.asarray, jax.tree.map(jnp.asarray, self._start))
+        device = "cpu" if jax.default_backend() == "cpu" else "accelerator"
+        if policy.size > MOST_WEIGHTS_IN_A_WORKER[device]:
+            self._remote, self._play = Remote(env), self._play_here
+            self.engine = host_engine(env, engine, "steps")
+        else:
+            self._play = self._play_in_workers
+            self.engine = host_engine(env, engine, "whole episodes")
+
+    def _batched(self, episode: Any = None) -> Callable[..., Episode]:
+        return lambda params, stats, keys: self._play(params, stats, seeds_of(keys))
+
+    def episode(self, params: Any, stats: RunningStats | None, key: jax.Array) -> Episode:  # type: ignore[override]
+        played = self(self._map_own(lambda x: x[None], params), stats, key[None])
+        return jax.tree.map(lambda x: x[0, 0], played)
+
+    @functools.cached_property
+    def _episode_bytes(self) -> int:
+        return 3 * memory.tree_bytes(self._start)
+
+    def _play_in_workers(self, params: Any, stats: Any, seeds: jax.Array) -> Episode:
+        grid = (len(self._own(params)[0]), len(seeds))
+        like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(grid + x.shape, x.dtype), self._start)
+        share_out = functools.partial(self._share_out, self._players, like)
+        return on_host(share_out, like, jax.tree.leaves((params, stats)), seeds)
+
+    def _share_out(
+        self, players: Resident, like: Episode, weights: Leaves, seeds: np.ndarray
+    ) -> Episode:
+        members, episodes = np.indices(like.length.shape).reshape(2, -1)
+
+        def call(block: slice, is_new: bool) -> tuple[Any, ...]:
+            first, last = members[block][[0, -1]]
+            pairs = zip(weights, self._is_own, strict=True)
+            theirs = [x[first : last + 1] if is_own else x for x, is_own in pairs]
+            return theirs, members[block] - first, seeds[episodes[block]]
+
+        cuts = blocks(len(members), players.workers, self.env.least_block, self._slots)
+        results = players.run([functools.partial(call, block) for block in cuts])
+        leaves = [np.concatenate(parts) for parts in zip(*results, strict=True)]
+        shapes, tree = jax.tree.flatten((like._replace(last_obs=None), like.last_obs))
+        played, last_obs = tree.unflatten(
+            x.reshape(wanted.shape) for x, wanted in zip(leaves, shapes, strict=True)
+        )
+        return played._replace(last_obs=last_obs)
+
+    @functools.cached_property
+    def _players(self) -> Resident:
+        weights, no_mesh = (self._member, self._stats), jax.sharding.AbstractMesh((), ())
+        with jax.core.eval_context(), jax.sharding.use_abstract_mesh(no_mesh):
+            program = block_program(
+                self.env, self.policy, weights, self._is_own, self._start, self._slots
+            )
+        simulators = functools.partial(self.env.simulators, self.env.max_steps)
+        return Resident(self.env, functools.partial(BlockPlayer, simulators, program))
+
+    @functools.cached_property
+    def _is_own(self) -> list[bool]:
+        """For each leaf of (params, stats), whether it has a member axis."""
+        marked = (self._map_own(lambda _: True, self._member), self._stats)
+        return [leaf is True for leaf in jax.tree.leaves(marked)]
+
+    @functools.cached_property
+    def _slots(self) -> int:
+        each = memory.tree_bytes((self._own(self._member), self._start))
+        return int(np.clip(_BLOCK_BYTES // each, _FEWEST_SLOTS, _MOST_SLOTS))
+
+    def _play_here(self, params: Any, stats: Any, seeds: jax.Array) -> Episode:
+        """All episodes in step with each other, with one batched call of the policy a step."""
+        grid = (len(self._own(params)[0]), len(seeds))
+
+        def on_grid(tree: Any) -> Any:
+            return jax.tree.map(lambda x: x.reshape(grid + x.shape[1:]), tree)
+
+        def each(f: Callable[..., Any]) -> Callable[..., Any]:
+            return jax.vmap(jax.vmap(f))
+
+        def member_acts(params: Any, so_far: Episode) -> tuple[jax.Array, Episode]:
+            return jax.vmap(functools.partial(act, self.policy, params, stats))(so_far)
+
+        def advance(now: tuple[Any, ...]) -> tuple[Any, ...]:
+            ticket, so_far, ended = now
+            actions, acted = jax.vmap(member_acts, (self.policy.member_axes, 0))(params, so_far)
+            ticket, after = self._remote.step(
+                ticket, ~ended.ravel(), jax.lax.collapse(actions, 0, 2)
+            )
+            news = on_grid((after.obs, after.reward, after.terminated | after.truncated))
+            settled, over = each(functools.partial(settle, self.env))(acted, *news)
+            return ticket, each(choose)(ended, so_far, settled), ended | over
+
+        ticket, obs = self._remote.start(jnp.tile(seeds, grid[0]), after=(params, stats))
+        start = each(functools.partial(begin, self.policy, stats))(on_grid(obs))
+        begun = varying_like(ticket, (ticket, start, jnp.zeros(grid, bool)))
+        return jax.lax.while_loop(lambda now: ~now[2].all(), advance, begun)[1]
+
+
+def blocks(total: int, workers: int, least: int, most: int) -> Iterator[slice]:
+    """Cut episodes into blocks that shrink, so that the workers finish at about the same time."""
+    least, done = min(least, -(-total // workers)), 0
+    while done < total:
+        even = total if workers == 1 else (total - done) // (2 * workers)
+        size = min(max(even, least), most, total - done)
+        yield slice(done, done + size)
+        done += size
