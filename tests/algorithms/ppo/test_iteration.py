@@ -94,6 +94,8 @@ def test_a_vmapped_sweep_under_scan_equals_separate_runs(history):
 def test_training_can_start_from_an_agent(algo, history):
     agent = algo.agent(history[0][-1])
     assert_trees_close(algo.agent(quick_jit(algo.init)(jax.random.key(5), agent)), agent, rtol=0)
+    with pytest.raises(JaxesError, match="set normalize_obs to False"):
+        quick_jit(algo.init)(jax.random.key(5), agent.replace(stats=None))
 
 
 def test_schedules_count_iterations():
