@@ -16,8 +16,8 @@ from jaxes.compiler.passes import tighten_loops
 from jaxes.compiler.primitive import Kernel, kernel_p
 from jaxes.compiler.targets import cuda
 
-# LLVM needs about half a minute for this many.
-MOST_STATEMENTS = 400_000
+# LLVM needs most of a minute for this many.
+MOST_STATEMENTS = 160_000
 # A larger constant is passed to the kernel rather than written into it.
 _LARGEST_FOLDED_CONSTANT = 1024
 

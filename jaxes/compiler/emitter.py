@@ -9,6 +9,10 @@ from jaxes.compiler.instructions import instruction, literal, memory_type, type_
 from jaxes.compiler.ir import BOOL, I32, U32, U64, Collection, Loop, Node, Program
 from jaxes.compiler.passes import Live, varying_nodes
 
+# LLVM takes time quadratic in a block's length, and far more so in its stores. Short blocks are
+# no remedy: cut every 400 lines, Ant runs a third slower.
+_MOST_LINES, _MOST_STORES = 12_000, 128
+
 
 class Emitter(ABC):
     """Writes the body of a function. A target says where arrays live, and wraps the body.
@@ -16,8 +20,7 @@ class Emitter(ABC):
     An array that varies over the batch is laid out as [element, lane].
     """
 
-    # LLVM's scheduler and register allocator take time quadratic in a block's length.
-    longest_block: int | None = 20_000
+    splits_blocks = True
 
     def __init__(self, program: Program, live: Live, batched: Sequence[bool], lanes: int) -> None:
         self.program, self.live, self.lanes = program, live, lanes
@@ -28,7 +31,7 @@ class Emitter(ABC):
         self._names: dict[Node, tuple[str, int]] = {}  # with the lanes that each has
         self._local: dict[tuple[object, ...], str] = {}  # loads and splats of the present block
         self._count = 0
-        self._block, self._block_start = "start", 0
+        self._block, self._block_start, self._stores = "start", 0, 0
 
     @abstractmethod
     def argument_pointer(self, number: int) -> str: ...
@@ -80,6 +83,7 @@ class Emitter(ABC):
     def store(self, pointer: str, dtype: np.dtype, value: str, lanes: int) -> None:
         typed = self._to_memory(value, dtype, lanes)
         self.lines.append(f"store {typed}, ptr {pointer}, align {dtype.itemsize}")
+        self._stores += 1
 
     def _width(self, node: Node) -> int:
         return self.lanes if node in self.varying else 1
@@ -235,14 +239,15 @@ class Emitter(ABC):
         self.leave_loop(loop, last)
 
     def _limit_block(self) -> None:
-        if self.longest_block and len(self.lines) - self._block_start > self.longest_block:
+        full = len(self.lines) - self._block_start > _MOST_LINES or self._stores > _MOST_STORES
+        if full and self.splits_blocks:
             label = self._fresh("part")
             # LLVM would merge the two blocks again across a plain branch.
             self._jump(label, f'callbr void asm "", ""() to label %{label} []')
 
     def _jump(self, label: str, branch: str = "") -> None:
         self.lines += [branch or f"br label %{label}", f"{label}:"]
-        self._block, self._block_start = label, len(self.lines)
+        self._block, self._block_start, self._stores = label, len(self.lines), 0
         self._local.clear()
 
     def _to_memory(self, value: str, dtype: np.dtype, lanes: int) -> str:

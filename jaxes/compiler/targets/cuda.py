@@ -30,7 +30,7 @@ _FAST = {"div": "llvm.nvvm.div.full", "sqrt": "llvm.nvvm.sqrt.approx.f"}
 class Thread(Emitter):
     """`void element(ptr buffer0, ..., i64 item)`: one element, straight from XLA's buffers."""
 
-    longest_block = None  # PTX has no registers to allocate, and the driver schedules it
+    splits_blocks = False  # PTX has no registers to allocate, and the driver schedules it
 
     def __init__(self, program: Program, live: Live, grid: Grid, fast: bool = True) -> None:
         super().__init__(program, live, grid.batched, lanes=1)
