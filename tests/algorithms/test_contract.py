@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import jaxes
 from jaxes.algorithms.es import es, strategy_names
 from jaxes.algorithms.ppo import ppo
 from jaxes.policies import GRU, MLP
@@ -68,8 +69,7 @@ def trained(request):
 
 
 def test_it_raises_the_return(trained):
-    algo = trained.algo
-    score = quick_jit(lambda s: algo.score(algo.agent(s), jax.random.split(KEYS[0], 32)).mean())
+    score = lambda state: jaxes.evaluate(trained.algo.agent(state), AIMING, 32).return_mean
     for history in trained.states:
         assert score(history[-1]) > 0.5 * score(history[0])  # returns are negative, and 0 is best
 

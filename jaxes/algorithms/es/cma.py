@@ -75,7 +75,9 @@ def _update_factor(
     factor: jax.Array, kept: jax.Array, weights: jax.Array, z: jax.Array, path: jax.Array
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """A S / scale, the path in the new coordinates, and the scale that keeps trace(C) fixed."""
-    span, coordinates = jnp.linalg.qr(jnp.vstack([z, path]).T)
+    rows = jnp.vstack([z, path])
+    span = _span(rows)
+    coordinates = (rows @ span).T
     added, rotation = jnp.linalg.eigh((coordinates * weights) @ coordinates.T)
     axes = span @ rotation
     least = jnp.finfo(factor.dtype).eps  # a huge population replaces C whole, and `kept` is 0
@@ -87,3 +89,13 @@ def _update_factor(
     scale = jnp.sqrt(kept + (added * moved * moved).sum() / len(factor))
     change = jnp.inner(moved * (added / (roots + root) / scale), axes)
     return root / scale * factor + change, axes @ (path @ axes / roots), scale
+
+
+def _span(rows: jax.Array) -> jax.Array:
+    """Orthonormal columns that span `rows`, and columns of zeros where those are dependent."""
+    if len(rows) >= rows.shape[1]:
+        return jnp.eye(rows.shape[1], dtype=rows.dtype)
+    # Not QR: LAPACK's threads spin on a tall matrix, and take a hundredfold on a busy machine.
+    squares, mixes = jnp.linalg.eigh(rows @ rows.T)
+    real = squares > 100 * jnp.finfo(rows.dtype).eps * squares[-1]
+    return rows.T @ (mixes * jnp.where(real, jax.lax.rsqrt(squares), 0))

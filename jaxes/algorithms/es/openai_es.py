@@ -45,18 +45,21 @@ class OpenAIES:
     def ask(
         self, key: jax.Array, state: OpenAIState, mutate: Mutate = plain
     ) -> tuple[Population, OpenAIState]:
-        def draw(pairs: jax.Array) -> jax.Array:
-            noise = normal_rows(key, pairs, self._noise_size(state), state.mean.dtype)
+        pairs = self.population // 2
+
+        def draw(rows: memory.Rows) -> jax.Array:
+            chosen = jnp.arange(pairs)[rows]
+            noise = normal_rows(key, chosen, self._noise_size(state), state.mean.dtype)
             return self._steps(state, noise, mutate)
 
         # Steps that do not fit in memory are drawn again each time that they are needed.
-        pairs = self.population // 2
-        steps = draw(jnp.arange(pairs)).__getitem__ if pairs <= self._pairs_held(state) else draw
+        steps = draw(slice(None)).__getitem__ if pairs <= self._pairs_held(state) else draw
 
         def weights(rows: memory.Rows) -> Any:
-            members = jnp.arange(self.population)[rows]
-            signs = (1 - 2 * (members % 2)).astype(state.mean.dtype)
-            return self._members(state, signs[:, None], steps(members // 2))
+            signs = jnp.tile(jnp.array([[1], [-1]], state.mean.dtype), (pairs, 1))
+            if isinstance(rows, slice):  # a gather would take several times as long
+                return self._members(state, signs, jnp.repeat(steps(rows), 2, axis=0))
+            return self._members(state, signs[rows], steps(rows // 2))
 
         return Population(weights, steps), state
 

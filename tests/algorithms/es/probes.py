@@ -64,6 +64,10 @@ def climb(search, fitness_of, start, generations, key=KEY):
     return jax.lax.scan(step, search.init(key, start), jax.random.split(key, generations))
 
 
+def quick_climb(*arguments):
+    return quick_jit(lambda: climb(*arguments))()
+
+
 def assert_trees_close(a, b, **tolerances):
     jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, **tolerances), a, b)
 

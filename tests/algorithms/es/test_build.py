@@ -114,7 +114,7 @@ def test_the_settings_name_what_exists():
 
 @pytest.mark.parametrize("strategy", strategy_names())
 def test_tuned_settings_are_ones_that_the_strategy_uses(strategy):
-    names = ("gymnax:Pendulum-v1", "gymnax:Breakout-MinAtar", "brax:ant")
-    for name in names:
-        tuned = with_tuned({"env": name, "algo": strategy, "iterations": 7}, name).algorithm
-        assert small_es(strategy=strategy, **tuned | {"population": 16}).name == strategy
+    tuned = {}
+    for name in ("gymnax:Pendulum-v1", "gymnax:Breakout-MinAtar", "brax:ant"):
+        tuned |= with_tuned({"env": name, "algo": strategy}, name).algorithm
+    assert small_es(strategy=strategy, **tuned | {"population": 16}).name == strategy

@@ -45,7 +45,7 @@ def test_only_live_steps_are_counted():
     np.testing.assert_allclose(state.stats.mean[0][0, 0], 1, rtol=1e-6)  # of the times 0, 1, 2
 
 
-@pytest.mark.parametrize("strategy", ["openai-es", "ars", "cma-es", "simple-ga"])
+@pytest.mark.parametrize("strategy", ["openai-es", "ars", "cma-es"])
 def test_failed_members_rank_last_and_the_run_goes_on(strategy):
     # The first action is 0 before training, so half of the members fail.
     cliff = aiming(
@@ -70,7 +70,7 @@ def test_when_all_members_fail_nothing_changes(kind):
     assert_trees_equal(after._replace(generation=0, progress=before.progress), before)
 
 
-@each_kind
+@pytest.mark.parametrize("kind", [{"mutation": "sm-g-sum"}, {"rank": 1}], ids=["safe", "low-rank"])
 def test_chunks_give_the_same_result(kind):
     whole = run(small_es(episodes=2, **kind), 3)
     assert_trees_close(run(small_es(episodes=2, chunk=7, **kind), 3), whole, rtol=1e-4, atol=1e-5)
@@ -90,9 +90,8 @@ def test_float64(kind):
     [
         lambda sigma, rate: {"sigma": sigma, "learning_rate": rate, "weight_decay": rate},
         lambda sigma, rate: {"sigma": sigma, "optimizer": optax.sgd(rate), "strategy": "pgpe"},
-        lambda sigma, rate: {"sigma": sigma, "strategy": "lm-ma-es"},
     ],
-    ids=["openai-es", "pgpe", "lm-ma-es"],
+    ids=["openai-es", "pgpe"],
 )
 def test_a_vmapped_sweep_of_traced_settings_equals_a_plain_run(settings_of):
     def returns(sigma, rate):

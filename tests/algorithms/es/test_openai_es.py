@@ -8,7 +8,7 @@ import scipy.stats
 from jaxes.algorithms.es.noise import normal_rows
 from jaxes.algorithms.es.openai_es import OpenAIES
 from jaxes.rollouts import memory
-from tests.algorithms.es.probes import KEY, climb, generation, quick_jit, search_of
+from tests.algorithms.es.probes import KEY, generation, quick_climb, quick_jit, search_of
 
 START = jnp.array([1.0, -2.0, 0.5])
 flat = lambda weights: 7.0
@@ -18,8 +18,8 @@ def unshaped(population):
     return OpenAIES(population, lambda _: 0.1, optax.sgd(1.0), lambda fitness: fitness)
 
 
-def first_generation(search, fitness_of, **options):
-    first = lambda: generation(search, fitness_of, KEY, search.init(KEY, START), **options)
+def first_generation(search, fitness_of):
+    first = lambda: generation(search, fitness_of, KEY, search.init(KEY, START))
     return quick_jit(first)()
 
 
@@ -72,13 +72,13 @@ def test_the_update_is_built_from_the_steps_that_were_applied():
 
 @pytest.mark.parametrize("shaping", ["ranks", "z-scores"])
 def test_equal_returns_leave_the_mean_where_it_is(shaping):
-    state, _ = climb(search_of("openai-es", 3, shaping=shaping), flat, START, 5)
+    state, _ = quick_climb(search_of("openai-es", 3, shaping=shaping), flat, START, 5)
     np.testing.assert_array_equal(state.mean, START)
 
 
 def test_weight_decay_shrinks_the_mean():
     search = search_of("openai-es", 3, weight_decay=0.2, optimizer=optax.sgd(0.5))
-    state, _ = climb(search, flat, START, 3)
+    state, _ = quick_climb(search, flat, START, 3)
     np.testing.assert_allclose(state.mean, START * 0.9**3, rtol=1e-5)
 
 
@@ -91,14 +91,14 @@ def test_weight_decay_shrinks_the_mean():
 )
 def test_sigma_follows_its_schedule(settings, sigmas):
     search = search_of("openai-es", 3, population=2000, **settings)
-    state, (members, _) = climb(search, jnp.sum, START, 4)
+    state, (members, _) = quick_climb(search, jnp.sum, START, 4)
     np.testing.assert_allclose(members.std(1).mean(1), sigmas, rtol=0.05, atol=1e-4)
     assert np.isfinite(state.mean).all()
 
 
 def test_the_learning_rate_falls():
     settings = {"learning_rate": 0.4, "learning_rate_decay": 0.25, "decay_iterations": 2}
-    _, (members, _) = climb(
+    _, (members, _) = quick_climb(
         search_of("openai-es", 3, population=2000, **settings), jnp.sum, START, 5
     )
     # On a constant slope, each of Adam's steps is as long as its rate.
@@ -116,5 +116,5 @@ def test_the_learning_rate_falls():
 )
 def test_any_optax_optimizer_finds_the_top(optimizer):
     search = search_of("openai-es", 3, population=32, optimizer=optimizer)
-    state, _ = climb(search, lambda x: -(x * x).sum(), START, 80)
+    state, _ = quick_climb(search, lambda x: -(x * x).sum(), START, 80)
     assert np.abs(state.mean).max() < 0.2
