@@ -6,7 +6,7 @@ from typing import Any
 _FAMILIES: dict[str, dict[str, Any]] = {
     "gymnax": {"iterations": 200, "hidden": (64, 64), "learning_rate_decay": 0.1},
     "brax": {
-        "iterations": 500,
+        "iterations": 300,
         "hidden": (64, 64),
         "activation": "silu",
         "num_envs": 1024,
@@ -19,23 +19,51 @@ _FAMILIES: dict[str, dict[str, Any]] = {
     },
 }
 _MINATAR = {
-    "iterations": 1000,
+    "iterations": 600,
     "activation": "relu",
     "num_envs": 256,
     "unroll": 32,
     "epochs": 2,
     "discount": 0.995,
+    "entropy_weight": 0.03,
     "learning_rate": 2e-3,
     "learning_rate_decay": 0.3,
     "normalize_obs": False,
 }
+# With a shorter horizon or less noise, these settle on leaning forward until they fall.
+_UPRIGHT = {
+    "num_envs": 512,
+    "unroll": 64,
+    "minibatches": 32,
+    "discount": 0.995,
+    "initial_std": 1.0,
+    "entropy_weight": 0.002,
+    "learning_rate": 2e-3,
+    "learning_rate_decay": 0.1,
+}
 _ENVIRONMENTS: dict[str, dict[str, Any]] = {
-    "gymnax:CartPole-v1": {"iterations": 100},
+    # With a shorter horizon, some seeds let the cart drift off again after solving it.
+    "gymnax:CartPole-v1": {"iterations": 100, "discount": 0.997, "gae_lambda": 0.98},
+    "gymnax:MountainCar-v0": {"num_envs": 128, "entropy_weight": 0.05},
+    # Timid actions never find the goal, and standing still then costs the least.
+    "gymnax:MountainCarContinuous-v0": {
+        "iterations": 100,
+        "num_envs": 128,
+        "initial_std": 1.5,
+        "discount": 0.999,
+    },
     "gymnax:Asterix-MinAtar": _MINATAR,
-    # With less entropy the paddle settles on the first ball that it cannot easily reach.
-    "gymnax:Breakout-MinAtar": _MINATAR | {"entropy_weight": 0.1},
+    # With less entropy, the paddle never learns to cross the screen for a far ball.
+    "gymnax:Breakout-MinAtar": _MINATAR | {"iterations": 1000, "entropy_weight": 0.1},
     "gymnax:Freeway-MinAtar": _MINATAR,
+    "gymnax:Seaquest-MinAtar": _MINATAR,
     "gymnax:SpaceInvaders-MinAtar": _MINATAR,
+    "brax:ant": {"iterations": 500},
+    "brax:hopper": _UPRIGHT,
+    "brax:walker2d": _UPRIGHT,
+    "brax:inverted_pendulum": {"iterations": 50},
+    "brax:inverted_double_pendulum": _UPRIGHT | {"iterations": 200, "initial_std": 0.3},
+    "brax:reacher": {"num_envs": 128, "unroll": 250, "initial_std": 0.3, "learning_rate": 2e-3},
 }
 
 
