@@ -30,15 +30,21 @@ _MINATAR = {
     "hidden": (),
     "activation": "relu",
     "population": 128,
-    "episodes": 2,
+    "episodes": 4,
     "eval_episodes": 32,
-    "normalize_obs": False,
-    "sigma": 0.1,
-    "learning_rate": 0.05,
+    "sigma": 0.05,
+    "learning_rate": 0.02,
+    "learning_rate_decay": 0.5,
 }
 _ENVIRONMENTS: dict[str, dict[str, Any]] = {
     # Small steps end in a local optimum, where the pendulum spins for ever.
-    "gymnax:Pendulum-v1": {"learning_rate": 0.3, "weight_decay": 0.005},
+    "gymnax:Pendulum-v1": {
+        "hidden": (32,),
+        "population": 192,
+        "sigma": 0.6,
+        "learning_rate": 0.3,
+        "weight_decay": 0.002,
+    },
     "gymnax:MemoryChain-bsuite": {"policy": "gru", "episodes": 8},
     "gymnax:Catch-bsuite": {"episodes": 8},
     **{

@@ -21,6 +21,10 @@ def check_episodes_fit(env: Env, player: Policy, settings: ESSettings) -> None:
         f"a policy of {player.size:,} weights", 12 * weights, "use fewer or narrower layers"
     )
 
+    if settings.mutation == "sm-g-abs":
+        jacobian = settings.references * player.outputs * weights
+        memory.check_fits("sm-g-abs's Jacobian", 3 * jacobian, "lower references, or use sm-g-so")
+
     left = _BYTES_OF_BOOKKEEPING
     if settings.normalize_obs:
         left += 2 * memory.tree_bytes(jax.eval_shape(player.blank_observation))
