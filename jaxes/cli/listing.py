@@ -11,12 +11,12 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from jaxes.envs import env_names
+    from jaxes.envs.registry import SEARCHED_FAMILIES, env_names
     from jaxes.policies import NETWORKS
     from jaxes.runs.objects import algorithm_names
 
     sections = {
-        "environments": env_names(),
+        "environments": [*env_names(SEARCHED_FAMILIES), "envpool:ID, for any id of envpool's"],
         "algorithms (--algo)": algorithm_names(),
         "policies (--policy)": list(NETWORKS),
     }

@@ -10,9 +10,9 @@ from jaxes.runs.folder import RunFolder
 
 def add_arguments(parser: Parser) -> None:
     parser.add_run()
-    parser.add_argument(
-        "--out", required=True, metavar="FILE", help="an .mp4 or .gif; for brax, also an .html"
-    )
+    where = parser.add_mutually_exclusive_group(required=True)
+    where.add_argument("--out", metavar="FILE", help="an .mp4 or .gif; for brax, also an .html")
+    where.add_argument("--live", action="store_true", help="a window, for gym and envpool")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="picks the episode")
     parser.add_argument("--max-steps", type=int, metavar="N", help="default: the run's limit")
     parser.add_argument("--width", type=int, default=480, metavar="PIXELS", help="default: 480")
@@ -21,12 +21,19 @@ def add_arguments(parser: Parser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     options = vars(arguments)
     folder = RunFolder(options.pop("run"))
-    checked_output(arguments.out, VIDEO_TYPES)
+    out, live = options.pop("out"), options.pop("live")
+    if not live:
+        checked_output(out, VIDEO_TYPES)
     start_jax(folder.read_config().setup.x64)
 
     from jaxes.runs.loading import load, run_env
-    from jaxes.runs.video import render
+    from jaxes.runs.video import render, watch
 
     env = run_env(folder)
-    video = render(load(folder.path, env=env), env, **options)
+    agent = load(folder.path, env=env)
+    if live:
+        last = watch(agent, env, **options)
+        print(f"showed {last.step:,} steps, with a return of {last.total_reward:.1f}")
+        return
+    video = render(agent, env, out, **options)
     print(f"wrote {video.path}: {video.steps:,} steps, with a return of {video.total_reward:.1f}")

@@ -88,7 +88,7 @@ class Policy:
         """The parts of an observation that statistics are kept of."""
         spaces, structure = jax.tree.flatten(self.observation_space)
         parts = zip(spaces, structure.flatten_up_to(obs), strict=True)
-        return [jnp.asarray(x, float) for space, x in parts if isinstance(space, Box)]
+        return [_as_float(space, x) for space, x in parts if isinstance(space, Box)]
 
     def empty_stats(self) -> RunningStats:
         return RunningStats.empty(self.measured(self.blank_observation()))
@@ -108,9 +108,15 @@ class Policy:
                     f"the policy takes one observation of shape {expected}, not {jnp.shape(x)}; "
                     "use jax.vmap for a batch"
                 )
-            return jnp.asarray(x, float) if isinstance(space, Box) else jax.nn.one_hot(x, space.n)
+            return _as_float(space, x) if isinstance(space, Box) else jax.nn.one_hot(x, space.n)
 
         return jax.tree.map(encode, self.observation_space, obs)
+
+
+def _as_float(space: Box, x: Any) -> jax.Array:
+    """Bytes, such as pixels, run from 0 to 1."""
+    is_bytes = space.dtype == np.uint8 and (space.high == 255).all()
+    return jnp.asarray(x, float) / 255 if is_bytes else jnp.asarray(x, float)
 
 
 def split_like(flat: jax.Array, shapes: Any) -> Any:

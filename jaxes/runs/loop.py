@@ -51,7 +51,7 @@ class Loop:
                 break
             if time.monotonic() - saved_at >= self._records[0].settings.checkpoint_seconds:
                 saved_at = time.monotonic()
-                self._save()
+                self._save_on_the_way()
         self._save()
 
     def _advance(self) -> list[tuple[Record, list[Row]]]:
@@ -87,6 +87,13 @@ class Loop:
         self._stepper = self._steppers(record.progress.restarts)
         self._states = self._stepper.init(self._seeds, record.progress.restarts, None)
         self._chunk_length, self._counted_at = 1, time.monotonic()
+
+    def _save_on_the_way(self) -> None:
+        """On a host simulator an evaluation takes seconds, so the best agent so far is kept."""
+        if not self._stepper.algo.env.on_host or any(r.ending or not r.best for r in self._records):
+            return self._save()
+        for lane, record in enumerate(self._records):
+            record.save(_lane(self._states, lane), record.best, np.nan)
 
     def _save(self) -> None:
         if all(record.is_saved for record in self._records):

@@ -8,6 +8,7 @@ from jaxes.errors import JaxesError
 from jaxes.settings.config import Config, settings_class
 from jaxes.settings.run import NETWORK_FIELDS
 from jaxes.settings.tuned_es import tuned_es
+from jaxes.settings.tuned_gym import tuned_gym
 from jaxes.settings.tuned_ppo import tuned_ppo
 
 # With any of these the user has chosen another length or another task.
@@ -23,6 +24,8 @@ def with_tuned(given: Mapping[str, Any], env_name: str) -> Config:
     algo = asked.setup.algo
     mutation = asked.algorithm.get("mutation", "plain")
     tuned = dict(tuned_ppo(env_name) if algo == "ppo" else tuned_es(env_name, algo, mutation))
+    policy = asked.setup.policy if "policy" in given else None
+    tuned |= tuned_gym(env_name, asked.setup, policy, mutation)
     if "policy" in given and asked.setup.policy != tuned.get("policy", "mlp"):
         tuned = {name: value for name, value in tuned.items() if name not in NETWORK_FIELDS}
     if _CANCEL_THE_TARGET & set(given):

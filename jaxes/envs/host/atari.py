@@ -12,13 +12,14 @@ import numpy as np
 from jaxes.envs.arguments import keyword_defaults
 from jaxes.errors import JaxesError, check_choice, check_count
 
+_UNSUPPORTED = ("game", "sound_obs", "continuous", "continuous_action_threshold")
 _SNAPSHOTS_KEPT = 64
 _snapshots: dict[tuple[str, int], Any] = {}  # of a game just loaded, by its settings and seed
 
 
 def arguments() -> dict[str, Any]:
     both = keyword_defaults(ale_py.AtariEnv) | keyword_defaults(Atari)
-    return {k: v for k, v in both.items() if k not in ("game", "sound_obs")} | {"frameskip": None}
+    return {k: v for k, v in both.items() if k not in _UNSUPPORTED} | {"frameskip": None}
 
 
 def maker(settings: dict[str, Any]) -> tuple[Callable[..., "Atari"], int]:
@@ -63,6 +64,7 @@ class Atari(gymnasium.Env):
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)  # or it prints a banner
         self._game = ale_py.AtariEnv(frameskip=1, obs_type="ram", **game)
         self._settings = repr(game)
+        self._buttons = [ale_py.Action[name] for name in self._game.get_action_meanings()]
         self._skip, self._type, self._size, self._noop_max = frameskip, obs_type, size, noop_max
         self._stack, self._frames = stack, list[np.ndarray]()
         self.render_mode = self._game.render_mode
@@ -80,16 +82,16 @@ class Atari(gymnasium.Env):
         return self._first(), info
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, Any]:
-        skip, total, earlier = self._skip, 0.0, None
+        ale, skip, total, earlier = self._game.ale, self._skip, 0.0, None
         if isinstance(skip, list | tuple):
             skip = self._game.np_random.integers(*skip)
         for left in reversed(range(skip)):
-            _, reward, terminated, truncated, info = self._game.step(action)
-            total += reward
+            total += ale.act(self._buttons[action])
             if left == 1 and self._type != "ram":
                 earlier = self._screen()
         self._frames = [*self._frames[1:], self._frame(earlier)]
-        return self._stacked(), total, terminated, truncated, info
+        over = ale.game_over(with_truncation=False)
+        return self._stacked(), total, over, ale.game_truncated(), {"lives": ale.lives()}
 
     def render(self) -> Any:
         return self._game.render()

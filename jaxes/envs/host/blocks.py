@@ -9,6 +9,7 @@ import numpy as np
 from jaxes.envs.host.env import Leaves, Simulators
 
 SLOT, MEMBER, REWARD, OVER = range(4)  # the columns of a program's `news`
+_CACHE_LINE = 64
 
 
 class Program(NamedTuple):
@@ -33,7 +34,7 @@ class BlockPlayer:
             arguments, _ = exported.in_tree.unflatten(shapes)
             self._step = jax.jit(exported.call, donate_argnums=0).lower(*arguments).compile()
         _, self._weights, news, obs = arguments
-        self._news, *self._obs = (np.zeros(x.shape, x.dtype) for x in (news, *obs))
+        self._news, *self._obs = map(_aligned, (news, *obs))
 
     def __call__(self, weights: Leaves, members: np.ndarray, seeds: np.ndarray) -> Leaves:
         """Play an episode for each of `members` and `seeds`: their accounts and last obs."""
@@ -66,6 +67,13 @@ class BlockPlayer:
                 news[:count], news[count, SLOT] = rows, -1
             obs, news[:count, REWARD], terminated, truncated = self._simulators.step(slots, actions)
             news[:count, OVER] = terminated | truncated
+
+
+def _aligned(like: jax.ShapeDtypeStruct) -> np.ndarray:
+    """XLA copies an argument unless it starts on a cache line."""
+    size = like.size * like.dtype.itemsize
+    room = np.zeros(size + _CACHE_LINE, np.uint8)
+    return room[-room.ctypes.data % _CACHE_LINE :][:size].view(like.dtype).reshape(like.shape)
 
 
 def _padded(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -1,9 +1,11 @@
 """An environment whose simulator runs on the host."""
 
 import dataclasses
+import pickle
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn, Protocol
 
+import cloudpickle
 import numpy as np
 
 from jaxes.envs.protocol import Env
@@ -50,12 +52,21 @@ class HostEnv(Env):
     seconds_per_step: float  # in a video
     is_custom: bool = False
     workers: int | None = None
+    on_host: bool = True
+    on_host = True
 
     def __post_init__(self) -> None:
         check_count("max_steps", self.max_steps)
         check_range("hang_seconds", self.hang_seconds, 0, above=True)
         if self.workers is not None:
             check_count("workers", self.workers)
+        try:
+            cloudpickle.dumps(self.simulators)
+        except (pickle.PicklingError, RuntimeError, TypeError, ValueError) as error:
+            raise JaxesError(
+                f"{self.name} cannot be sent to the workers ({one_line(error)}); "
+                "create such objects inside the function that makes the environment"
+            ) from error
 
     @property
     def hang_seconds(self) -> float:

@@ -80,11 +80,24 @@ def from_object(source: Any, args: dict[str, Any]) -> HostEnv | None:
         return None
     label = getattr(source, "__name__", type(source).__name__).strip("<>")
     _check_arguments(label, args, source, {})
-    make = functools.partial(source, **_simulator_arguments(args))
+    make = functools.partial(_call, source, **_simulator_arguments(args))
     return dataclasses.replace(_describe(label, make, args, None), is_custom=True)
 
 
+def _call(source: Callable[..., Any], /, **arguments: Any) -> Any:
+    """A function that takes no `render_mode` may set one itself."""
+    if "render_mode" not in keyword_defaults(source) and not _takes_any(source):
+        arguments.pop("render_mode", None)
+    return source(**arguments)
+
+
+def _takes_any(creator: Callable[..., Any]) -> bool:
+    parameters = inspect.signature(creator).parameters.values()
+    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+
+
 def _make(spec: EnvSpec, **arguments: Any) -> gymnasium.Env:
+    """`gymnasium.make` takes as long as several steps, and only these need it."""
     if spec.additional_wrappers or arguments.get("render_mode"):
         return gymnasium.make(spec, disable_env_checker=True, **arguments)
     return spec.entry_point(**spec.kwargs | arguments)  # type: ignore[misc, operator]
@@ -96,7 +109,7 @@ def _describe(
     args: dict[str, Any],
     max_steps: int | None,
     reuse: bool = False,
-    least_block: int = 8,
+    least_block: int = 16,
 ) -> HostEnv:
     with _explained(name):
         sample = make()
@@ -125,9 +138,7 @@ def _simulator_arguments(args: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_arguments(name: str, args: dict[str, Any], creator: Any, more: dict[str, Any]) -> None:
-    parameters = inspect.signature(creator).parameters.values()
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
-    unchecked = dict.fromkeys(args) if takes_any else {}
+    unchecked = dict.fromkeys(args) if _takes_any(creator) else {}
     check_arguments(name, args, unchecked | keyword_defaults(creator) | more | _OURS)
 
 

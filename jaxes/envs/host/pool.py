@@ -6,7 +6,6 @@ import contextlib
 import itertools
 import logging
 import os
-import pickle
 import sys
 import threading
 import time
@@ -18,7 +17,7 @@ from typing import Any
 
 import cloudpickle
 
-from jaxes.envs.host.env import HostEnv, one_line
+from jaxes.envs.host.env import HostEnv
 from jaxes.envs.host.process import Process
 from jaxes.envs.host.worker import BEAT_SECONDS, Done, Failed, Request
 from jaxes.errors import JaxesError, check_count
@@ -50,13 +49,7 @@ class Resident:
 
     def __init__(self, env: HostEnv, make: Callable[[], Any]) -> None:
         self.env, self.workers = env, env.workers or default_workers()
-        try:
-            self.maker = cloudpickle.dumps(make)
-        except (pickle.PicklingError, TypeError, ValueError) as error:
-            raise JaxesError(
-                f"{env.name} cannot be sent to the workers ({one_line(error)}); "
-                "create such objects inside the function that makes the environment"
-            ) from error
+        self.maker = cloudpickle.dumps(make)
         self.number = next(_numbers)
         _residents[self.number] = self
 

@@ -24,8 +24,9 @@ _THREAD_COUNTS = ("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPEN
 _ENVIRONMENT = dict.fromkeys(_THREAD_COUNTS, "1") | {
     "JAX_PLATFORMS": "cpu",
     "JAX_NUM_CPU_DEVICES": "1",
-    "JAX_CPU_ENABLE_ASYNC_DISPATCH": "0",
-    "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false",
+    # The second makes one kernel of a small policy's loop, which is then 2 to 6 times as fast.
+    "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false "
+    "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=200000",
     "PYTHONUNBUFFERED": "1",
 }
 

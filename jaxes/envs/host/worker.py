@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import gc
 import os
 import pickle
 import sys
@@ -10,6 +11,8 @@ import time
 import traceback
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
+
+import jax
 
 from jaxes.envs.host.channel import Channel
 from jaxes.envs.host.env import one_line
@@ -50,6 +53,8 @@ def serve(socket: int, memory: int, lifeline: int) -> None:
     for descriptor in (socket, memory, lifeline):
         os.set_inheritable(descriptor, False)  # a simulator's own child must not hold them open
     _die_with_parent(lifeline)
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # a second thread only adds waiting
+    gc.freeze()  # or every full collection of old simulators would walk all of JAX
     _parent = Channel(Connection(socket), memory)
     with contextlib.suppress(EOFError, ConnectionError):  # the parent has gone
         _answer(_parent)

@@ -24,7 +24,7 @@ from jaxes.sharding.devices import varying_like
 
 # A core is estimated to take as long over this many weights as a round trip to an accelerator.
 MOST_WEIGHTS_IN_A_WORKER = {"cpu": float("inf"), "accelerator": 500_000}
-_BLOCK_BYTES, _FEWEST_SLOTS, _MOST_SLOTS = 2**23, 2, 128
+_BLOCK_BYTES = 2**23
 
 
 class HostEvaluator(Evaluator):
@@ -103,7 +103,7 @@ class HostEvaluator(Evaluator):
     @functools.cached_property
     def _slots(self) -> int:
         each = memory.tree_bytes((self._own(self._member), self._start))
-        return int(np.clip(_BLOCK_BYTES // each, _FEWEST_SLOTS, _MOST_SLOTS))
+        return int(np.clip(_BLOCK_BYTES // each, 1, 4 * self.env.least_block))
 
     def _play_here(self, params: Any, stats: Any, seeds: jax.Array) -> Episode:
         """All episodes in step with each other, with one batched call of the policy a step."""

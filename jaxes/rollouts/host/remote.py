@@ -84,7 +84,9 @@ class Remote:
         return ticket, Transition((), self._obs_tree.unflatten(obs), *rest)
 
     def reset(self, ticket: jax.Array, mask: jax.Array, seeds: jax.Array) -> tuple[jax.Array, Any]:
-        return self._observed(*self._spend(Fleet.reset, self._obs_like(mask), ticket, mask, seeds))
+        """It gives the same ticket back, since a vmapped branch may discard its results."""
+        like = self._obs_like(mask)
+        return self._observed(*self._spend(Fleet.reset, like, ticket, mask, seeds, keep=True))
 
     def history(self, ticket: jax.Array, like: History) -> History:
         def copy(fleet: Fleet, *_: Any) -> History:
@@ -92,17 +94,20 @@ class Remote:
 
         return self._spend(copy, jax.eval_shape(lambda: like), ticket, like.seed)[1]
 
-    def _spend(self, f: Callable[..., Any], like: Any, ticket: jax.Array, *arrays: Any) -> Any:
+    def _spend(
+        self, f: Callable[..., Any], like: Any, ticket: jax.Array, *arrays: Any, keep: bool = False
+    ) -> Any:
         def spend(tickets: np.ndarray, *arrays: Any) -> tuple[int, Any]:
-            with self._lock:  # a lane that a loop or a branch has left behind has an old ticket
-                fleet = self._fleets.pop(int(tickets.max()), None)
+            newest = int(tickets.max())  # a lane that a loop has left behind has an old one
+            with self._lock:
+                fleet = self._fleets.pop(newest, None)
             if fleet is None:
                 raise JaxesError(
                     f"several rollouts of {self._env.name} ran at once and met in one simulator; "
                     "batch them with jax.vmap, or run them one after another"
                 )
             results = f(fleet, *arrays)  # a fleet that fails is never used again
-            return self._ticket(fleet), results
+            return self._ticket(fleet, newest if keep else None), results
 
         tickets = jnp.broadcast_to(ticket, len(arrays[0]))
         return self._call(spend, like, ticket, tickets, *arrays)
@@ -132,9 +137,9 @@ class Remote:
                     return oldest
         return Fleet(self._env, len(seeds))
 
-    def _ticket(self, fleet: Fleet) -> int:
+    def _ticket(self, fleet: Fleet, same: int | None = None) -> int:
         with self._lock:
-            ticket = next(self._tickets) % 2**31
+            ticket = next(self._tickets) % 2**31 if same is None else same
             self._fleets[ticket] = fleet
         return ticket
 

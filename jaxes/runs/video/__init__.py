@@ -1,5 +1,6 @@
-"""Videos of an agent, made without a display."""
+"""Videos of an agent, made without a display, and a live window."""
 
 from jaxes.runs.video.api import render
+from jaxes.runs.video.window import watch
 
-__all__ = ["render"]
+__all__ = ["render", "watch"]

@@ -18,8 +18,13 @@ from jaxes.runs.files import VIDEO_TYPES, PathLike, checked_output, replacing
 from jaxes.runs.video.episode import Watched
 
 # Each module has `seconds_per_step(env)`, and `painter(env, width)`: a context that gives a
-# function from a `Moment` to pixels, [height, width, 3].
-_FAMILIES = {"gymnax": "jaxes.runs.video.gymnax_frames", "brax": "jaxes.runs.video.brax_frames"}
+# function from a `Moment` to pixels, [height, width, 3]. It may have its own `Watched`.
+_FAMILIES = {
+    "gymnax": "jaxes.runs.video.gymnax_frames",
+    "brax": "jaxes.runs.video.brax_frames",
+    "gym": "jaxes.runs.video.host_frames",
+    "envpool": "jaxes.runs.video.host_frames",
+}
 _SHORTEST_FRAME = 0.03  # seconds; steps are skipped so that the video keeps real time
 _WIDTHS = (16, 4096)
 
@@ -45,7 +50,8 @@ def render(
     if width not in range(_WIDTHS[0], _WIDTHS[1] + 1):
         raise JaxesError(f"width must be from {_WIDTHS[0]} to {_WIDTHS[1]} pixels, not {width!r}")
     env = with_horizon(env, max_steps)
-    family, episode = importlib.import_module(_FAMILIES[env.family]), Watched(agent, env, seed)
+    family = importlib.import_module(_FAMILIES[env.family])
+    episode = getattr(family, "Watched", Watched)(agent, env, seed)
     with replacing(path) as partial:
         if partial.suffix != ".html":
             step_seconds = family.seconds_per_step(env)

@@ -28,17 +28,20 @@ class Watched:
     def __init__(self, agent: Agent, env: Env, seed: int) -> None:
         self._agent, self._env, self._seed = agent, env, seed
 
+    def key(self) -> jax.Array:
+        return jax.random.fold_in(jax.random.key(self._seed), _VIDEO_STREAM)
+
     def __iter__(self) -> Iterator[Moment]:
         agent, env = self._agent, self._env
-        key = jax.random.fold_in(jax.random.key(self._seed), _VIDEO_STREAM)
-        reset_key, step_key = jax.random.split(key)
+        reset_key, step_key = jax.random.split(self.key())
 
         @jax.jit
         def advance(step: int, state: Any, obs: Any, carry: Any) -> tuple[Any, Any]:
             action, carry = agent.act(obs, carry)
             return env.step(jax.random.fold_in(step_key, step), state, action), carry
 
-        now = self.last = Moment(0, *jax.device_get(jax.jit(env.reset)(reset_key)), 0.0)
+        state, obs = jax.device_get(jax.jit(env.reset)(reset_key))
+        now = self.last = Moment(0, state, obs, 0.0)
         carry, ended = agent.initial_carry(), False
         yield now
         while not ended:

@@ -1,0 +1,24 @@
+"""CMA-ES on LunarLander, with a GRU of 16."""
+
+import argparse
+
+import jaxes
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--trial", action="store_true", help="two generations of short episodes")
+parser.add_argument("--out", metavar="DIR", help="a folder for the run")
+args = parser.parse_args()
+
+env = jaxes.make_env("gym:LunarLander-v3")
+algo = jaxes.es(
+    env,
+    jaxes.GRU(hidden=(16,)),
+    "cma-es",
+    population=48,
+    episodes=2,
+    sigma=0.15,
+    max_steps=20 if args.trial else None,
+)
+result = jaxes.train(algo, 2 if args.trial else 200, args.out, eval_every=10, target_return=240)
+score = jaxes.evaluate(result.agent, algo.env, 4 if args.trial else 100)
+print(f"{score.return_mean:,.1f} after {result.env_steps:,} steps and {result.seconds:.0f} s")
