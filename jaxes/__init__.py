@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from jaxes.runs.training import train as train
     from jaxes.runs.training import train_seeds as train_seeds
     from jaxes.runs.video import render as render
+    from jaxes.runs.video import watch as watch
+    from jaxes.sharding.cluster import join_cluster as join_cluster
 
 # Names load on first use, so that `jaxes --help` does not wait for JAX.
 _HOMES = {
@@ -41,6 +43,7 @@ _HOMES = {
     "fuse": "jaxes.compiler",
     "init_params": "jaxes.policies",
     "load": "jaxes.runs.loading",
+    "join_cluster": "jaxes.sharding.cluster",
     "make_env": "jaxes.envs",
     "plot": "jaxes.runs.plotting",
     "ppo": "jaxes.algorithms.ppo",
@@ -49,6 +52,7 @@ _HOMES = {
     "rollout": "jaxes.rollouts",
     "train": "jaxes.runs.training",
     "train_seeds": "jaxes.runs.training",
+    "watch": "jaxes.runs.video",
 }
 __all__ = sorted(_HOMES)
 

@@ -10,6 +10,10 @@ class JaxesError(ValueError):
     """A mistake that the user can fix. The message is one line: the cause, then the fix."""
 
 
+class ReportedError(JaxesError):
+    """Another process of the run has failed, and has told the user why."""
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str], hint: str = "") -> JaxesError:
     """The error for a name outside `known`, with the nearest one that is right."""
     by_lower = {option.lower(): option for option in known}

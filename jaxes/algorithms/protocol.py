@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from jaxes.envs import Env
     from jaxes.policies import Agent, Policy
     from jaxes.rollouts import Engine
+    from jaxes.sharding.devices import Devices
 
 
 class Algorithm(Protocol):
@@ -23,6 +24,9 @@ class Algorithm(Protocol):
 
     @property
     def engine(self) -> "Engine": ...
+
+    @property
+    def devices(self) -> "Devices": ...
 
     @property
     def settings(self) -> Any:

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 from types import ModuleType
 
-from jaxes.cli import evaluate, export, listing, plot, render, resume, train
+from jaxes.cli import evaluate, export, listing, plot, processes, render, resume, train
 from jaxes.cli.parser import Parser
-from jaxes.errors import JaxesError, check_choice
+from jaxes.errors import JaxesError, ReportedError, check_choice
 
 # Each module has a one-line docstring, `add_arguments(parser)` and `run(arguments)`.
 _COMMANDS: dict[str, ModuleType] = {
@@ -23,11 +23,24 @@ _COMMANDS: dict[str, ModuleType] = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
+        status = _status(argv)
+    except Exception:
+        processes.leave_at_once(1, with_traceback=True)
+        raise
+    if status:
+        processes.leave_at_once(status)
+    return status
+
+
+def _status(argv: Sequence[str] | None) -> int:
+    try:
         _dispatch(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         return 128 + signal.SIGPIPE
+    except ReportedError:
+        return 2
     except JaxesError as error:
         return _fail(str(error))
     except OSError as error:

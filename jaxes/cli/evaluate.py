@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from jaxes.cli.parser import Parser
 from jaxes.cli.report import print_scores
 from jaxes.cli.startup import start_jax
+from jaxes.cli.workers import add_workers
 from jaxes.errors import check_count
 from jaxes.runs.folder import RunFolder
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: Parser) -> None:
     parser.add_run()
+    add_workers(parser)
     parser.add_argument("--episodes", type=int, default=128, metavar="N", help="default: 128")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="picks the episodes")
     parser.add_argument("--json", action="store_true", help="print JSON, with every return")
@@ -29,11 +31,13 @@ def run(arguments: argparse.Namespace) -> None:
     config = folder.read_config()
     start_jax(config.setup.x64)
 
-    from jaxes.rollouts import evaluate
+    from jaxes.rollouts import evaluate, make_evaluator, memory
     from jaxes.runs.loading import load, run_env
 
     env, runs = run_env(folder), folder.seed_runs(config)
     agents = [load(run.path, env=env) for run, _ in runs]
+    needed = make_evaluator(env, agents[0].policy, "vmap", False).member_bytes(arguments.episodes)
+    memory.check_fits(f"playing {arguments.episodes:,} episodes", needed, "use fewer")
     scores = [evaluate(agent, env, arguments.episodes, seed=arguments.seed) for agent in agents]
     seeds = [own.loop.seed for _, own in runs]
     if arguments.json:

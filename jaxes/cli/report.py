@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from jaxes.algorithms.protocol import Algorithm
     from jaxes.rollouts import Evaluation
     from jaxes.runs.folder import RunFolder
-    from jaxes.runs.training import Result
+    from jaxes.runs.result import Result
     from jaxes.settings.config import Config
 
 _ENDINGS = {
@@ -26,12 +26,14 @@ def print_start(algo: "Algorithm", config: "Config", folder: "RunFolder") -> Non
     arguments = "".join(f", {name}={value}" for name, value in env.args.items())
     target = "" if loop.target_return is None else f", or to a return of {loop.target_return:g}"
     seeds = f"seed {loop.seed}" if loop.seeds == 1 else f"{loop.seeds} seeds from {loop.seed}"
+    mesh, count = algo.devices.mesh, jax.process_count()
+    processes = f", in {count} processes" if count > 1 else ""
     lines = {
         "environment": f"{env!r}{arguments}, up to {env.max_steps:,} steps an episode",
         "policy": f"{config.setup.policy} {list(module.hidden)}, {algo.policy.size:,} weights",
         "algorithm": f"{algo.name}, {seeds}, {loop.iterations:,} iterations{target}",
         "engine": algo.engine,
-        "devices": f"{jax.device_count()} x {jax.devices()[0].device_kind}",
+        "devices": f"{mesh.size if mesh else 1} x {jax.devices()[0].device_kind}{processes}",
         "folder": folder,
     }
     for label, text in lines.items():

@@ -1,11 +1,14 @@
 """Continue a run from its newest checkpoint."""
 
 import argparse
+from typing import Any
 
 from jaxes.cli.flags import add_flags
 from jaxes.cli.parser import Parser
+from jaxes.cli.processes import add_process_flags, join_processes
 from jaxes.cli.report import print_end, print_start
 from jaxes.cli.startup import start_jax
+from jaxes.cli.workers import add_workers
 from jaxes.runs.folder import RunFolder
 from jaxes.settings.config import Config
 from jaxes.settings.run import RESUMABLE, LoopSettings
@@ -13,24 +16,31 @@ from jaxes.settings.run import RESUMABLE, LoopSettings
 
 def add_arguments(parser: Parser) -> None:
     parser.add_run()
+    add_workers(parser)
     add_flags(parser, LoopSettings, RESUMABLE)
+    add_process_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     flags = vars(arguments)
     folder = RunFolder(flags.pop("run"))
-    config = Config.from_values(folder.read_config().values() | flags)
-    with folder.locked():
-        pass  # refuse a folder that is in use now, not after the imports
+    once = join_processes(flags)
+    config = Config.from_values(once(lambda: _stored_values(folder)) | flags)
     start_jax(config.setup.x64)
 
     from jaxes.runs.objects import build_algorithm
     from jaxes.runs.training import resume
 
     algo = build_algorithm(config)
-    print_start(algo, config, folder)
+    once(lambda: print_start(algo, config, folder))
     results = resume(folder.path, algo, **{name: getattr(config.loop, name) for name in flags})
     results = results if isinstance(results, list) else [results]
-    print_end(algo, results)
+    once(lambda: print_end(algo, results))
     if "iterations" in flags and all(r.stopped_by == "target_return" for r in results):
-        print("to train beyond the target, add --target-return none")
+        once(lambda: print("to train beyond the target, add --target-return none"))
+
+
+def _stored_values(folder: RunFolder) -> dict[str, Any]:
+    values = folder.read_config().values()
+    with folder.locked():  # refuse a folder that is in use now, not after the imports
+        return values

@@ -13,7 +13,7 @@ def start_jax(x64: bool) -> None:
     import jax
     import platformdirs
 
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         root = os.environ.get("JAXES_CACHE_DIR") or platformdirs.user_cache_dir("jaxes")
         jax.config.update("jax_compilation_cache_dir", str(Path(root, "xla")))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)

@@ -7,8 +7,10 @@ from typing import Any
 
 from jaxes.cli.flags import add_flags, field_docs
 from jaxes.cli.parser import Parser
+from jaxes.cli.processes import add_process_flags, join_processes
 from jaxes.cli.report import print_end, print_start
 from jaxes.cli.startup import start_jax
+from jaxes.cli.workers import add_workers
 from jaxes.runs.folder import RunFolder
 from jaxes.settings.config import Config, read_values
 from jaxes.settings.es import ESSettings
@@ -28,9 +30,11 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument(
         "--out", metavar="DIR", help="The run's folder; by default, a new one in runs/.", **absent
     )
+    add_workers(parser)
     del setup["custom"]
     add_flags(parser.add_argument_group("what to train"), Setup, setup)
     add_flags(parser.add_argument_group("the run"), LoopSettings, loop)
+    add_process_flags(parser)
 
     es, ppo = field_docs(ESSettings), field_docs(PPOSettings)
     es_names, ppo_names = (list(c.__dataclass_fields__) for c in (ESSettings, PPOSettings))
@@ -48,27 +52,26 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    given = _given_values(vars(arguments))
-    out = convert("out", given.pop("out", None), str | None)
-    if out is not None:
-        RunFolder(out).check_unused()
-    given = _inherited(Config.from_values(given)) | given
-    check_plain_values(given)
+    flags = vars(arguments)
+    once = join_processes(flags)
+    given, out = once(lambda: _checked_values(flags))
     asked = Config.from_values(given)
-    asked.setup.check_buildable()
     start_jax(asked.setup.x64)
 
     from jaxes.envs import resolve_name
     from jaxes.runs.objects import build_algorithm, resolve_algorithm
 
-    name = resolve_name(asked.setup.env)
-    config = with_tuned(given | {"algo": resolve_algorithm(asked.setup.algo)}, name)
+    name, strategy = once(
+        lambda: (resolve_name(asked.setup.env), resolve_algorithm(asked.setup.algo))
+    )
+    config = with_tuned(given | {"algo": strategy}, name)
     algo = build_algorithm(config)
 
     from jaxes.runs.training import train_seeds
 
-    folder = RunFolder(out) if out else RunFolder.fresh(f"{name.split(':')[-1]}-{algo.name}")
-    print_start(algo, config, folder)
+    label = f"{name.split(':')[-1]}-{algo.name}"
+    folder = RunFolder(out or once(lambda: str(RunFolder.fresh(label).path)))
+    once(lambda: print_start(algo, config, folder))
     try:
         results = train_seeds(
             algo, out=folder.path, init_from=config.setup.init_from, **vars(config.loop)
@@ -77,7 +80,18 @@ def run(arguments: argparse.Namespace) -> None:
         if not out:
             with contextlib.suppress(OSError):
                 folder.path.rmdir()  # it is empty only if the start failed
-    print_end(algo, results)
+    once(lambda: print_end(algo, results))
+
+
+def _checked_values(flags: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
+    given = _given_values(flags)
+    out = convert("out", given.pop("out", None), str | None)
+    if out is not None:
+        RunFolder(out).check_unused()
+    given = _inherited(Config.from_values(given)) | given
+    check_plain_values(given)
+    Config.from_values(given).setup.check_buildable()
+    return given, out
 
 
 def _given_values(flags: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,8 @@ import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from jaxes.errors import JaxesError, unknown_name
 
 
@@ -25,3 +27,7 @@ def check_arguments(env_name: str, args: Mapping[str, Any], defaults: Mapping[st
             raise JaxesError(f"{env_name} argument {name} must be true or false, not {value!r}")
         if isinstance(default, numbers.Real) and isinstance(value, str | list | tuple):
             raise JaxesError(f"{env_name} argument {name} must be a number, not {value!r}")
+        if isinstance(default, tuple) and np.shape(value) != np.shape(default):
+            raise JaxesError(
+                f"{env_name} argument {name} must be like {list(default)}, not {value!r}"
+            )

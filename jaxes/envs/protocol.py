@@ -27,6 +27,7 @@ class Env(ABC):
     is_custom: bool = False  # the user's own object, which the name cannot rebuild
     args: dict[str, Any]  # the `env_args` that it was made with
     backend: str | None = None
+    on_host: bool = False  # simulated by worker processes, outside JAX
     observation_space: Space
     action_space: Box | Discrete
     max_steps: int

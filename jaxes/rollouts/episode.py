@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from jaxes.envs import Env, Transition
 from jaxes.policies import Moments, Policy, RunningStats
+from jaxes.sharding.devices import varying_like
 
 Step = Callable[[jax.Array, Any, jax.Array], Transition]
 
@@ -40,10 +41,12 @@ def play(
         after = step(jax.random.fold_in(step_key, now.so_far.length), now.state, action)
         over = after.terminated | after.truncated
         so_far, ended = settle(env, so_far, after.obs, after.reward, over)
-        return _Playing(so_far, after.state, ended)
+        return varying_like((params, key), _Playing(so_far, after.state, ended))
 
     state, obs = env.reset(reset_key)
-    playing = _Playing(begin(policy, stats, obs), state, jnp.bool_(False))
+    playing = varying_like(
+        (params, key), _Playing(begin(policy, stats, obs), state, jnp.bool_(False))
+    )
     return jax.lax.while_loop(lambda now: ~now.ended, advance, playing).so_far
 
 

@@ -12,6 +12,7 @@ from jaxes.envs import Env
 from jaxes.policies.actions import output_size, to_action
 from jaxes.rollouts.engine import choose_engine, step_kernel
 from jaxes.rollouts.episode import Step, _all_finite
+from jaxes.sharding.devices import varying_like
 
 # Outside a kernel, environments reset in groups of this share of the batch.
 _RESET_GROUPS = 16
@@ -144,15 +145,6 @@ def choose(condition: jax.Array, if_true: Any, if_false: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 
-def varying_with(flag: jax.Array, tree: Any) -> Any:
-    """The same values, which `shard_map` now takes to differ between devices, as `flag` does.
-
-    Its loops and branches need their types to agree in that. Unlike `lax.pcast`, this needs no
-    axis name and accepts values that differ already.
-    """
-    return choose(flag, tree, tree)
-
-
 def _first(env: Env, key: jax.Array) -> Stream:
     return Stream.starting(*env.reset(key))
 
@@ -167,7 +159,8 @@ def _step(
     sound &= _all_finite((total, stream.obs)) & (after.terminated | _all_finite(after.obs))
     ended = after.terminated | after.truncated | (length >= env.max_steps) | ~sound
     stream = Stream(
-        *varying_with(ended, (after.state, after.obs)),
+        varying_like(ended, after.state),
+        varying_like(ended, after.obs),
         jnp.where(ended, 0, total),
         jnp.where(ended, 0, length),
         jnp.where(ended & sound, total, stream.last_return),
@@ -188,7 +181,7 @@ def _advance_one(
     stream, outcome = _step(env, env.step, key, stream, action, sound)
     state, obs = jax.lax.cond(
         outcome.ended,
-        lambda: varying_with(outcome.ended, _reset(env, key)),
+        lambda: varying_like(outcome.ended, _reset(env, key)),
         lambda: (stream.state, stream.obs),
     )
     return stream._replace(state=state, obs=obs), outcome, stream.obs

@@ -1,6 +1,7 @@
 """Checkpoints: orbax arrays and a JSON manifest, in a folder that appears whole or not at all."""
 
 import dataclasses
+import errno
 import hashlib
 import json
 import logging
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import orbax.checkpoint as ocp
 
 from jaxes.errors import JaxesError
@@ -19,6 +21,7 @@ from jaxes.runs.folder import sync
 
 FORMAT = 1
 _KEPT = 3
+_BYTES_AROUND_AN_ARRAY = 4 * 4096  # its folder, its metadata, and rounding up to whole blocks
 _PARTS = ("state", "best", "agent")
 _MANIFEST = "manifest.json"
 # What file browsers and archivers leave in the folders that they touch.
@@ -56,6 +59,7 @@ def save(root: Path, checkpoint: Checkpoint) -> None:
     partial.mkdir(parents=True)
     try:
         parts = {part: getattr(checkpoint, part) for part in _PARTS}
+        _check_room(root, parts)
         _write_arrays(partial / "arrays", parts)
         manifest = {
             "format": FORMAT,
@@ -98,15 +102,31 @@ def latest(root: Path, set_aside: bool = False) -> Checkpoint | None:
     return None
 
 
+def _check_room(root: Path, parts: dict[str, Arrays]) -> None:
+    """If the disk fills in mid-save, orbax's unfinished writes each print a traceback."""
+    sizes = [array.nbytes for arrays in parts.values() for array in arrays.values()]
+    disk = shutil.disk_usage(root)  # some network file systems report no size at all
+    if disk.total and disk.free < sum(sizes) + _BYTES_AROUND_AN_ARRAY * (len(sizes) + 2):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
 def _write_arrays(path: Path, parts: dict[str, Arrays]) -> None:
     """By number, since orbax makes a folder of each name. The manifest has the names."""
     lists = {part: list(arrays.values()) for part, arrays in parts.items() if arrays}
+    logging.getLogger("absl").addFilter(_silence)
     try:
         _orbax().save(path.resolve(), lists)
     except ValueError as error:  # how tensorstore reports the system's errors
         if code := re.search(r"os_error_code='(\d+)'", str(error)):
             raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
         raise
+    finally:
+        logging.getLogger("absl").removeFilter(_silence)
+
+
+def _silence(record: logging.LogRecord) -> bool:
+    """orbax logs the traceback of an error that it also raises, and warns that OCDBT is off."""
+    return False
 
 
 def _read(path: Path) -> Checkpoint | None:
@@ -143,5 +163,8 @@ def _newest_first(root: Path) -> list[Path]:
 
 
 def _orbax() -> ocp.Checkpointer:
+    me = jax.process_index()  # by default orbax would wait for every process of a cluster
+    alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
     # With OCDBT, a path that holds [ or * is read as a pattern, and what is saved cannot be read.
-    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_ocdbt=False))
+    handler = ocp.PyTreeCheckpointHandler(use_ocdbt=False, multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)

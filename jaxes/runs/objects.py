@@ -79,7 +79,7 @@ def describe(algo: Algorithm, loop: LoopSettings, init_from: str | None) -> Conf
         **fields,
         "init_from": init_from,
         "engine": algo.engine.name,
-        "x64": jax.config.jax_enable_x64,
+        "x64": jax.enable_x64.value,
         "custom": custom,
     }
     settings = {k: v for k, v in vars(algo.settings).items() if k not in custom}

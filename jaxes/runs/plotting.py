@@ -1,6 +1,7 @@
 """`jaxes.plot`: learning curves, with a band where there are several seeds."""
 
 import dataclasses
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -41,8 +42,8 @@ def plot(
     interval, over the range that all of them cover. `labels` names the curves.
     """
     path = None if out is None else checked_output(out, PLOT_TYPES)
-    several = isinstance(runs, Sequence) and not isinstance(runs, str)
-    groups = _grouped([RunFolder(run) for run in (runs if several else [runs])])
+    folders = [runs] if isinstance(runs, str | os.PathLike) else runs
+    groups = _grouped([RunFolder(folder) for folder in folders])
     if labels is not None and len(labels) != len(groups):
         raise JaxesError(f"there are {len(groups)} curves; give as many labels, not {len(labels)}")
 

@@ -8,12 +8,14 @@ import numpy as np
 
 from jaxes.algorithms.protocol import Algorithm
 from jaxes.policies import Agent
-from jaxes.runs import memory
+from jaxes.rollouts import memory
 from jaxes.runs.arrays import Arrays, from_arrays, to_arrays
 from jaxes.runs.chunk import Evaluations, Iterations, Plan, run_chunk
+from jaxes.sharding.devices import SHARED
 
 # Folded into a run's seed. `jaxes.evaluate` has a stream of its own.
 _SELECTION_STREAM, _RESTART_STREAM = 0x5E1EC7, 0x2E57A27
+_SMALLER = "use a smaller population or policy, or fewer episodes, environments or seeds"
 _ONLY_EVALUATE = Plan(count=0, first_evaluation=0, eval_every=1, target_return=np.inf)
 
 
@@ -27,7 +29,7 @@ class Stepper:
         states = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((lanes, *x.shape), x.dtype), self.state_shapes
         )
-        memory.check_bytes(sum(x.size * x.dtype.itemsize for x in states.values()))
+        memory.check_fits("this job", memory.tree_bytes(states), _SMALLER)
         arguments = _as_arrays([0] * lanes, [_ONLY_EVALUATE] * lanes)
         self._advance = self._compile(self._chunk, states, *arguments)
 
@@ -75,8 +77,16 @@ class Stepper:
             result = one(*jax.tree.map(lambda x: x[0], batch))
             return jax.tree.map(lambda x: x[None], result)
 
-        program = jax.jit(alone if self._lanes == 1 else jax.vmap(one))
-        return memory.compiled(program.trace(*arguments))
+        # Whole on every device, so that any process can read or save what comes back.
+        mesh = self.algo.devices.mesh
+        whole = None if mesh is None else jax.sharding.NamedSharding(mesh, SHARED)
+        batched = alone if self._lanes == 1 else jax.vmap(one)
+        jitted = jax.jit(batched, in_shardings=whole, out_shardings=whole)
+        program = jitted.lower(*arguments).compile()
+        use: Any = program.memory_analysis()
+        needed = use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes
+        memory.check_fits("this job", needed, _SMALLER)
+        return program
 
 
 def _as_arrays(seeds: list[int], plans: list[Plan]) -> tuple[np.ndarray, Plan]:

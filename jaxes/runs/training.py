@@ -1,17 +1,16 @@
 """`jaxes.train`, `train_seeds` and `resume`."""
 
 import contextlib
-import functools
 import logging
 import time
-from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 import jax
 
-from jaxes.algorithms.protocol import Algorithm, Restartable
+from jaxes.algorithms.protocol import Algorithm
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import Agent
+from jaxes.rollouts import worker_errors
 from jaxes.runs.arrays import to_arrays
 from jaxes.runs.files import PathLike
 from jaxes.runs.folder import RunFolder
@@ -19,26 +18,17 @@ from jaxes.runs.loading import load, to_agent
 from jaxes.runs.loop import Loop
 from jaxes.runs.objects import build_algorithm, describe
 from jaxes.runs.record import Record
-from jaxes.runs.stepper import Stepper
+from jaxes.runs.result import Result
 from jaxes.runs.stopping import Stopping
+from jaxes.runs.together import steppers, together
 from jaxes.runs.watchers import Callback, Watchers
 from jaxes.settings.config import Config
 from jaxes.settings.run import RESUMABLE, LoopSettings
+from jaxes.sharding.messages import from_leader
 
 log = logging.getLogger(__name__)
 
 _IN_MEMORY = "<an agent in memory>"
-
-
-class Result(NamedTuple):
-    agent: Agent  # the best one
-    eval_return: float | None  # on the episodes that picked it; `jaxes.evaluate` has no such bias
-    seed: int
-    iteration: int
-    env_steps: int
-    seconds: float  # without compiling
-    stopped_by: str  # "iterations", "target_return", "time_limit" or "signal"
-    folder: Path | None
 
 
 def train(
@@ -82,14 +72,18 @@ def train_seeds(
         raise JaxesError(f"train takes what jaxes.es or jaxes.ppo returns, not {algo!r}")
     if loop.tensorboard and out is None:
         raise JaxesError("TensorBoard's logs go in the run's folder; give one with out=")
-    agent, source = _starting_agent(algo, init_from)
-    config = describe(algo, loop, source)
-    stopping = Stopping(loop.time_limit)
-    folder = None if out is None else RunFolder(out)
-    if folder is not None:
-        folder.check_unused()
-    with contextlib.nullcontext() if folder is None else folder.created(config):
-        return _run(algo, config, folder, agent, callback, progress, stopping)
+
+    def lead() -> list[Result]:
+        agent, source = _starting_agent(algo, init_from)
+        config = describe(algo, loop, source)
+        stopping = Stopping(loop.time_limit)
+        folder = None if out is None else RunFolder(out)
+        if folder is not None:
+            folder.check_unused()
+        with contextlib.nullcontext() if folder is None else folder.created(config):
+            return _run(algo, config, folder, agent, callback, progress, stopping)
+
+    return together(algo, lead)
 
 
 def resume(
@@ -108,13 +102,18 @@ def resume(
     for name in changes:
         check_choice("option", name, RESUMABLE)
     folder = RunFolder(run_dir)
-    config = folder.read_config().with_loop(**changes)
+    stored = from_leader(lambda: folder.read_config().values())
+    config = Config.from_values(stored).with_loop(**changes)
     stopping = Stopping(config.loop.time_limit)
-    with folder.locked():
-        algo = build_algorithm(config) if algo is None else algo
-        given = describe(algo, config.loop, config.setup.init_from)
-        _check_same(config, given)
-        results = _run(algo, given, folder, None, callback, progress, stopping)
+    built = build_algorithm(config) if algo is None else algo
+
+    def lead() -> list[Result]:
+        with folder.locked():
+            given = describe(built, config.loop, config.setup.init_from)
+            _check_same(config, given)
+            return _run(built, given, folder, None, callback, progress, stopping)
+
+    results = together(built, lead)
     return results if config.loop.seeds > 1 else results[0]
 
 
@@ -127,7 +126,7 @@ def _run(
     progress: bool,
     stopping: Stopping,
 ) -> list[Result]:
-    with contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack, worker_errors():
         records = _open_records(config, folder, stack)
         if agent is None and any(record.saved is None for record in records):
             agent, _ = _starting_agent(algo, config.setup.init_from)
@@ -135,14 +134,7 @@ def _run(
         # A restart changes the state's shapes, so such seeds take turns.
         in_turn = bool(config.algorithm.get("restarts"))
         groups = [[record] for record in records] if in_turn else [records]
-
-        @functools.cache
-        def stepper(restarts: int) -> Stepper:
-            current = (
-                cast(Restartable, stepper(restarts - 1).algo).restarted() if restarts else algo
-            )
-            return Stepper(current, len(groups[0]), config.loop.eval_episodes)
-
+        stepper = steppers(algo, len(groups[0]), config.loop.eval_episodes)
         for group in groups:
             if all(record.ending for record in group):
                 continue
@@ -234,5 +226,5 @@ def _result(algo: Algorithm, record: Record, stopping: Stopping) -> Result:
         progress.env_steps,
         progress.seconds,
         record.ending or str(stopping.reason),
-        record.folder and record.folder.path,
+        None if record.folder is None else record.folder.path,
     )

@@ -73,9 +73,10 @@ def read_values(path: Path) -> dict[str, Any]:
     try:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise JaxesError(
-            f'{path} is not valid TOML: {error}; write lines such as env = "CartPole-v1"'
-        ) from None
+        fix = 'write lines such as env = "CartPole-v1"'
+        if "\N{NO-BREAK SPACE}" in text:
+            fix = "it holds no-break spaces, as text from a web page does; retype them"
+        raise JaxesError(f"{path} is not valid TOML: {error}; {fix}") from None
     values = {key.replace("-", "_"): value for key, value in table.items()}
     if len(values) < len(table):
         raise JaxesError(f"{path} sets one key with both - and _ in its name; remove one")

@@ -8,6 +8,7 @@ from typing import Any
 from jaxes.errors import JaxesError, check_count, check_range
 
 NETWORK_FIELDS = ("hidden", "activation", "channels", "kernels", "strides")
+_MOST_SEEDS = 1000  # each has a folder and an open lock file
 # What a resume may change: none of them alters an iteration.
 RESUMABLE = ("iterations", "target_return", "time_limit", "checkpoint_seconds", "tensorboard")
 
@@ -86,6 +87,7 @@ class LoopSettings:
         for name in ("iterations", "seeds", "eval_episodes"):
             check_count(name, getattr(self, name))
         check_count("seed", self.seed, least=0)
+        check_range("seeds", self.seeds, 1, _MOST_SEEDS)
         check_count("seed + seeds", self.seed + self.seeds)
         check_range("checkpoint_seconds", self.checkpoint_seconds, 0)
         if self.eval_every is not None:

@@ -1,9 +1,12 @@
 """Join other processes with `jax.distributed`."""
 
+import contextlib
 import importlib.util
 import os
 import socket
 import zlib
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -47,7 +50,8 @@ def join_cluster(
     if launch.is_local:
         _keep_collectives_on_loopback()
     place = np.uint32(zlib.crc32(f"{socket.gethostname()} {sorted(_cores())}".encode()))
-    _sharing_cores[0] = int((multihost_utils.process_allgather(place) == place).sum())
+    with _without_stdout():  # Gloo announces each connection
+        _sharing_cores[0] = int((multihost_utils.process_allgather(place) == place).sum())
 
 
 def own_cores() -> int:
@@ -59,6 +63,18 @@ def _cores() -> set[int]:
     if hasattr(os, "sched_getaffinity"):
         return os.sched_getaffinity(0)
     return set(range(os.cpu_count() or 1))
+
+
+@contextlib.contextmanager
+def _without_stdout() -> Iterator[None]:
+    stdout = os.dup(1)
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    try:
+        yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 def _detection(launch: Launch) -> str | None:

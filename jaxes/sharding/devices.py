@@ -91,6 +91,17 @@ class Devices:
         """From each device's `share` of some rows to all `total` of them."""
         return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[:total], self.gather(tree))
 
+    def map(self, f: Callable[..., Any], *args: Any) -> Any:
+        """`f(*args)`, where the rows of the last argument and of the result are divided."""
+
+        def share_of(*args: Any) -> Any:
+            total = len(args[-1])
+            return self.join(
+                f(*args[:-1], args[-1][jnp.minimum(self.share(total), total - 1)]), total
+            )
+
+        return self.spread(share_of)(*args)
+
     def own(self, tree: Any) -> Any:
         """Mark values as each device's own, so that `shard_map` does not sum their gradients."""
         return varying_like(self.index(), tree)

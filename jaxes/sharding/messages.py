@@ -10,14 +10,10 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from jaxes.errors import JaxesError
+from jaxes.errors import JaxesError, ReportedError
 
 _FIRST_PART = 4096  # bytes: the length, and all of a short message
 _HEADER = "message.json"
-
-
-class LeaderError(JaxesError):
-    """Process 0 has failed, and has told the user why."""
 
 
 class LostProcess(JaxesError):
@@ -40,7 +36,7 @@ def receive() -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     arrays = dict(np.load(io.BytesIO(_broadcast(b"")), allow_pickle=False))
     message = json.loads(arrays.pop(_HEADER).tobytes())
     if "error" in message:
-        raise LeaderError(message["error"])
+        raise ReportedError(message["error"])
     return message, arrays
 
 
@@ -62,7 +58,8 @@ def errors_shared() -> Iterator[None]:
     except LostProcess:
         raise
     except BaseException as error:
-        send({"error": f"process 0 stopped: {str(error) or type(error).__name__}"})
+        with contextlib.suppress(LostProcess):
+            send({"error": f"process 0 stopped: {str(error) or type(error).__name__}"})
         raise
 
 

@@ -25,6 +25,7 @@ def test_a_bare_name_finds_its_family():
         ("CartPole-v1", {"max_steps_in_episode": 0}, "at least 1"),
         ("ant", {"terminate_when_unhealthy": "no"}, "true or false"),
         ("ant", {"healthy_rewad": 0}, "did you mean 'healthy_reward'"),
+        ("ant", {"healthy_z_range": 3}, "must be like"),
         ("ant", {"backend": "sprung"}, "did you mean 'spring'"),
         ("swimmer", {"backend": "spring"}, "generalized"),
     ],

@@ -11,6 +11,7 @@ import jaxes
 from jaxes.policies import Agent, Policy
 from jaxes.rollouts import Engine
 from jaxes.settings.es import ESSettings
+from jaxes.sharding.devices import Devices
 
 
 @functools.cache
@@ -36,6 +37,7 @@ class Scripted:
     name = "scripted"
     custom = ("strategy",)
     engine = Engine("vmap", "scripted")
+    devices = Devices()
 
     @property
     def env(self):

@@ -70,6 +70,12 @@ def test_a_damaged_newest_checkpoint_costs_nothing_and_is_named(run, originals, 
     assert broken.with_suffix(".damaged").is_dir()
 
 
+def test_saving_is_silent(tmp_path, caplog):
+    checkpoints.save(tmp_path, small(1))
+    assert checkpoints.latest(tmp_path).progress.iteration == 1
+    assert caplog.text == ""
+
+
 @settings(max_examples=25)
 @given(data=st.data(), harm=st.sampled_from(["flip", "cut", "remove"]))
 def test_any_harm_to_any_file_is_noticed(tmp_path_factory, data, harm):
@@ -114,6 +120,15 @@ def test_a_write_that_the_system_refuses_is_an_os_error_and_leaves_the_rest(tmp_
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [path.name for path in tmp_path.iterdir()] == ["0000000001"]
     assert checkpoints.latest(tmp_path).progress.iteration == 1
+
+
+def test_a_checkpoint_with_no_room_is_not_begun(tmp_path, monkeypatch):
+    nearly_full = shutil.disk_usage(tmp_path)._replace(free=2**20)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: nearly_full)
+    checkpoints.save(tmp_path, small(1))
+    with pytest.raises(OSError, match="No space"):
+        checkpoints.save(tmp_path, small(2, size=2**17))
+    assert [path.name for path in tmp_path.iterdir()] == ["0000000001"]
 
 
 @pytest.mark.parametrize("writer", [(checkpoints, "_write_arrays"), (metrics, "append")])

@@ -44,6 +44,12 @@ def test_files_as_editors_save_them(tmp_path, data):
     assert config.setup.env_args == {"terminate_when_unhealthy": False}
 
 
+def test_an_invisible_character_is_named(tmp_path):
+    (tmp_path / "run.toml").write_text('env =\N{NO-BREAK SPACE}"brax:ant"', encoding="utf-8")
+    with pytest.raises(JaxesError, match=r"line 1.*no-break spaces"):
+        read_values(tmp_path / "run.toml")
+
+
 @pytest.mark.parametrize(
     ("text", "value"),
     [

@@ -24,6 +24,7 @@ from jaxes.policies.low_rank import LowRankPolicy
 from jaxes.rollouts import make_evaluator, with_horizon
 from jaxes.settings.es import ESSettings
 from jaxes.settings.tuned_es import strategy_defaults
+from jaxes.sharding.devices import Devices
 
 _ADAM = {"learning_rate", "learning_rate_decay"}
 _ALL_USE = {"population", "episodes", "sigma", "normalize_obs", "chunk", "restarts", "patience"}
@@ -50,6 +51,8 @@ def es(
     mutation: str | None = None,
     rank: int | None = None,
     engine: str = "auto",
+    mesh: jax.sharding.Mesh | None = None,
+    axis_name: Any = None,
     **settings: Any,
 ) -> ES:
     """An evolution strategy on `env`, as a pure `init(key)` and `step(state)`.
@@ -66,6 +69,8 @@ def es(
         mutation: "plain", or a safe mutation such as "sm-g-sum".
         rank: of the noise on each matrix; dense if left out.
         engine: "auto", "fused" or "vmap".
+        mesh: the devices that divide the population among them; all of them if left out.
+        axis_name: in place of `mesh`, the axis of the `pmap` or `shard_map` that `step` runs in.
         **settings: the other fields of `ESSettings`, which also holds the defaults. Real numbers
             may be traced. A setting that the strategy would ignore is an error.
     """
@@ -75,7 +80,7 @@ def es(
     settings |= {"population": population, "episodes": episodes, "sigma": sigma}
     settings |= {"mutation": mutation, "rank": rank}
     given = {key: value for key, value in settings.items() if value is not None}
-    chosen = ESSettings(**strategy_defaults(name) | given)
+    chosen = ESSettings(**strategy_defaults(name, mutation or "plain") | given)
     used = _OPENAI_USES if algorithm is None else evosax_build.settings_used(algorithm)
     _refuse_unused(name, used, chosen, optimizer)
 
@@ -100,9 +105,18 @@ def es(
         name not in strategy_names()
     )
     rebuild = functools.partial(
-        es, env, module, strategy, optimizer=optimizer, engine=engine, **given
+        es,
+        env,
+        module,
+        strategy,
+        optimizer=optimizer,
+        engine=engine,
+        mesh=mesh,
+        axis_name=axis_name,
+        **given,
     )
-    return ES(name, chosen, tuple(custom), fitted, search, evaluator, rebuild)
+    devices = Devices.choose(mesh, axis_name, one_per_process=env.on_host)
+    return ES(name, chosen, tuple(custom), fitted, search, evaluator, devices, rebuild)
 
 
 def _search(

@@ -18,6 +18,7 @@ from jaxes.errors import JaxesError
 from jaxes.policies import Agent, Policy, RunningStats
 from jaxes.rollouts import Engine, Episode, Evaluator, typed_key
 from jaxes.settings.es import ESSettings
+from jaxes.sharding.devices import Devices
 
 
 class Progress(NamedTuple):
@@ -46,10 +47,18 @@ class ES:
     policy: Policy
     strategy: Strategy
     evaluator: Evaluator  # its policy may be a variant that adds noise or records observations
+    devices: Devices
     rebuild: Callable[..., "ES"]  # the same, with some settings changed
 
     def init(self, key: jax.Array, agent: Agent | None = None) -> ESState:
-        weights_key, search_key, run_key, play_key = jax.random.split(typed_key(key), 4)
+        return self.devices.spread(self._init)(typed_key(key), agent)
+
+    def step(self, state: ESState) -> tuple[ESState, dict[str, jax.Array]]:
+        """Every device holds the whole state and makes the same update. Only the play is divided."""
+        return self.devices.spread(self._step)(state)
+
+    def _init(self, key: jax.Array, agent: Agent | None) -> ESState:
+        weights_key, search_key, run_key, play_key = jax.random.split(key, 4)
         params = self.policy.init(weights_key) if agent is None else agent.params
         search = self.strategy.init(search_key, ravel_pytree(params)[0])
         stats = self.policy.empty_stats() if self.settings.normalize_obs else None
@@ -62,7 +71,7 @@ class ES:
         )
         return cast_like(state, jax.eval_shape(lambda: state))  # no weak types, which would retrace
 
-    def step(self, state: ESState) -> tuple[ESState, dict[str, jax.Array]]:
+    def _step(self, state: ESState) -> tuple[ESState, dict[str, jax.Array]]:
         key = jax.random.fold_in(typed_key(state.key), state.generation)
         ask_key, play_key, tell_key = jax.random.split(key, 3)
         population, search = self.strategy.ask(ask_key, state.search, self._mutation(state))
@@ -77,7 +86,7 @@ class ES:
         search = jax.tree.map(lambda a, b: jnp.where(sound.any(), a, b), search, state.search)
         stats = state.stats
         if stats is not None and played.moments is not None:
-            stats = stats.update(played.moments.pooled(jnp.isfinite(played.total_reward)))
+            stats = stats.update(played.moments)
 
         metrics = {
             "return_mean": jnp.nanmean(fitness),
@@ -98,7 +107,7 @@ class ES:
         return Agent(self.policy, self.policy.unravel(weights), state.stats)
 
     def score(self, agent: Agent, keys: jax.Array) -> jax.Array:
-        return self.evaluator.returns(agent.params, agent.stats, keys)
+        return self.devices.map(self.evaluator.returns, agent.params, agent.stats, keys)
 
     def restarted(self) -> "ES":
         """With twice the population (IPOP), or the same where twice would be refused."""
@@ -127,18 +136,29 @@ class ES:
     def _play(
         self, key: jax.Array, population: Population, state: ESState
     ) -> tuple[Episode, Reference | None]:
-        """Every member's episodes, and the reference observations that they leave."""
+        """Every member's episodes with their moments merged, and new reference observations."""
         player, size = self.evaluator.policy, self.settings.population
         episode_key, record_key, collect_key = jax.random.split(key, 3)
 
+        share = self.devices.share(size)
+
         def members(rows: Any) -> Any:
+            if self.devices.count() > 1:
+                rows = jnp.minimum(share[rows], size - 1)
             params = player.members(population.weights(rows))
             if isinstance(player, Recorder):
                 return player.keyed(params, jax.random.split(record_key, size)[rows])
             return params
 
         seeds = jax.random.split(episode_key, self.settings.episodes)
-        played = self.evaluator.in_chunks(members, size, state.stats, seeds, self.settings.chunk)
+        here = self.evaluator.in_chunks(
+            members, len(share), state.stats, self.devices.own(seeds), self.settings.chunk
+        )
+        counted = (share < size)[:, None] & jnp.isfinite(here.total_reward)
+        moments = None if here.moments is None else here.moments.pooled_over(self.devices, counted)
+        sent = here._replace(last_obs=None, moments=None)
+        sent = sent if isinstance(player, Recorder) else sent._replace(carry=None)
+        played = self.devices.join(sent, size)._replace(moments=moments)
         if isinstance(player, Recorder) and state.reference is not None:
             return played, player.collect(collect_key, played, state.reference)
         return played, None

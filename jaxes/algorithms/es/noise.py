@@ -3,7 +3,9 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
+from jaxes.compiler.maths.threefry import threefry2x32
 from jaxes.rollouts.memory import map_chunks
 
 _FEW = 4096  # numbers, which cost less to draw twice than a loop does to compile
@@ -11,11 +13,13 @@ _FEW = 4096  # numbers, which cost less to draw twice than a loop does to compil
 
 def normal_rows(key: jax.Array, rows: jax.Array, width: int, dtype: Any) -> jax.Array:
     """[row, width]. A row depends on the key and its number alone."""
-    # On a CPU, Philox is one pass over memory; JAX's default generator is a loop of several.
-    philox = jax.random.wrap_key_data(jax.random.bits(key, (2,), "uint32"), impl="philox4x32")
+    words = jax.random.bits(key, (2,), jnp.uint32)
 
     def draw(row: jax.Array) -> jax.Array:
-        return jax.random.normal(jax.random.fold_in(philox, row), (width,), dtype)
+        # Written out, the rounds are one pass over memory. On a CPU, JAX's own are a loop of five.
+        bits, _ = threefry2x32(*words, row.astype(jnp.uint32), jnp.arange(width, dtype=jnp.uint32))
+        centred = (bits >> 8).astype(jnp.float32) * 2.0**-23 - (1 - 2.0**-24)  # inside (-1, 1)
+        return (2**0.5 * jax.lax.erf_inv(centred)).astype(dtype)
 
     # In two halves, so that the noise is stored. XLA would draw it again for each of its users.
     half = len(rows) if len(rows) * width < _FEW else -(-len(rows) // 2)

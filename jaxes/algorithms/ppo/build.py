@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import optax
 
 from jaxes.algorithms.ppo.actor_critic import Networks
-from jaxes.algorithms.ppo.devices import Devices
 from jaxes.algorithms.ppo.distributions import Categorical, Gaussian
 from jaxes.algorithms.ppo.iteration import PPO
 from jaxes.algorithms.ppo.learner import Learner
@@ -21,6 +20,7 @@ from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import GRU, MLP, Network, Policy
 from jaxes.rollouts import make_collector, make_evaluator, with_horizon
 from jaxes.settings.ppo import PPOSettings
+from jaxes.sharding.devices import Devices
 
 _SCHEDULED = ("learning_rate", *Objective._fields)
 _HIDDEN = (64, 64)
@@ -35,6 +35,7 @@ def ppo(
     optimizer: optax.GradientTransformation | None = None,
     max_steps: int | None = None,
     engine: str = "auto",
+    mesh: jax.sharding.Mesh | None = None,
     axis_name: Any = None,
     **settings: Any,
 ) -> PPO:
@@ -48,8 +49,9 @@ def ppo(
         optimizer: any optax optimizer, in place of Adam at `learning_rate`.
         max_steps: replaces the environment's own time limit.
         engine: "auto", "fused" or "vmap".
-        axis_name: the axis of the `pmap` or `shard_map` that `init` and `step` run in. Its
-            devices divide the environments among them, and average gradients and statistics.
+        mesh: the devices that divide the environments among them; all of them if left out.
+        axis_name: in place of `mesh`, the axis of the `pmap` or `shard_map` that `init` and
+            `step` run in.
         **settings: the fields of `PPOSettings`, such as `num_envs`, `unroll` and `discount`.
             Real numbers may be traced. `learning_rate`, `ratio_clip`, `value_clip`,
             `value_weight` and `entropy_weight` may be schedules of the iteration.
@@ -77,11 +79,12 @@ def ppo(
         Policy(env, _critic_for(policy, chosen) if critic is None else critic, outputs=1),
         Gaussian(space, chosen.initial_std) if isinstance(space, Box) else Categorical(),
     )
-    check_sizes(chosen, networks.recurrent, devices=1)
+    devices = Devices.choose(mesh, axis_name, one_per_process=env.on_host)
+    check_sizes(chosen, networks.recurrent, devices.mesh.size if devices.mesh else 1)
     learner = Learner(
         networks,
         chosen,
-        Devices(axis_name),
+        devices,
         _adam(chosen) if optimizer is None else lambda iteration: optimizer,
         lambda iteration: Objective(
             *(_at(iteration, getattr(chosen, n)) for n in Objective._fields)

@@ -8,17 +8,17 @@ import jax.numpy as jnp
 
 from jaxes.algorithms.ppo.actor_critic import ActorCritic, Weights
 from jaxes.algorithms.ppo.advantages import discounted_sums, generalised_advantages, usable_steps
-from jaxes.algorithms.ppo.devices import Devices
 from jaxes.algorithms.ppo.learner import Learner, Metrics
 from jaxes.algorithms.ppo.loss import Experience
 from jaxes.algorithms.ppo.minibatches import check_sizes
-from jaxes.algorithms.ppo.scaling import absorb, typical_size
+from jaxes.algorithms.ppo.scaling import absorb, moments_of, typical_size
 from jaxes.envs import Env
 from jaxes.errors import JaxesError
 from jaxes.policies import Agent, Policy, RunningStats
 from jaxes.rollouts import Engine, Evaluator, memory, typed_key
 from jaxes.rollouts.stream import Collector, Outcome, Steps, Stream, choose
 from jaxes.settings.ppo import PPOSettings
+from jaxes.sharding.devices import DIVIDED, SHARED, Devices
 
 
 class Environments(NamedTuple):
@@ -39,6 +39,9 @@ class PPOState(NamedTuple):
     envs: Environments
 
 
+_LAYOUT = PPOState._make(DIVIDED if field == "envs" else SHARED for field in PPOState._fields)
+
+
 @dataclass(frozen=True, eq=False)
 class PPO:
     custom: tuple[str, ...]
@@ -48,8 +51,14 @@ class PPO:
     name: str = "ppo"
 
     def init(self, key: jax.Array, agent: Agent | None = None) -> PPOState:
+        return self.devices.spread(self._init, made=_LAYOUT)(typed_key(key), agent)
+
+    def step(self, state: PPOState) -> tuple[PPOState, Metrics]:
+        return self.devices.spread(self._step, (_LAYOUT,), (_LAYOUT, SHARED))(state)
+
+    def _init(self, key: jax.Array, agent: Agent | None) -> PPOState:
         settings, networks, count = self.settings, self.learner.networks, self._envs_here()
-        weights_key, reset_key, run_key = jax.random.split(typed_key(key), 3)
+        weights_key, reset_key, run_key = jax.random.split(key, 3)
         weights = networks.init(weights_key)
         stats = self.policy.empty_stats() if settings.normalize_obs else None
         if agent is not None:
@@ -74,7 +83,7 @@ class PPO:
             self.devices.own(envs),
         )
 
-    def step(self, state: PPOState) -> tuple[PPOState, Metrics]:
+    def _step(self, state: PPOState) -> tuple[PPOState, Metrics]:
         key = jax.random.fold_in(typed_key(state.key), state.iteration)
         collect_key, learn_key = jax.random.split(key)
         envs, stats = state.envs, state.stats
@@ -116,7 +125,7 @@ class PPO:
         return Agent(self.policy, state.weights.policy, state.stats)
 
     def score(self, agent: Agent, keys: jax.Array) -> jax.Array:
-        return self.evaluator.returns(agent.params, agent.stats, keys)
+        return self.devices.map(self.evaluator.returns, agent.params, agent.stats, keys)
 
     @property
     def settings(self) -> PPOSettings:
@@ -169,8 +178,8 @@ class PPO:
             rewards, values, steps.cut_value, ended, settings.discount, settings.gae_lambda
         )
         targets = values + advantages
-        count, (mean, _), (squares, target_squares) = self.devices.moments(
-            (advantages, targets), usable
+        count, (mean, _), (squares, target_squares) = moments_of(
+            (advantages, targets), usable, self.devices
         )
         if settings.normalize_advantages:
             advantages = (advantages - mean) / (jnp.sqrt(squares / jnp.maximum(count, 1)) + 1e-8)

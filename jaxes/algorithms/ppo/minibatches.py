@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxes.algorithms.ppo.devices import Devices
 from jaxes.errors import JaxesError
 from jaxes.settings.ppo import PPOSettings
+from jaxes.sharding.devices import Devices
 
 
 def deal(key: jax.Array, cards: int, minibatches: int, devices: Devices) -> jax.Array:

@@ -5,11 +5,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxes.algorithms.ppo.devices import Devices
-from jaxes.policies import RunningStats
+from jaxes.policies import Moments, RunningStats
+from jaxes.sharding.devices import Devices
 
 _OUTLIER = 1000.0  # standard deviations
 _LEAST_STD = 1.0
+
+
+def moments_of(samples: Any, keep: jax.Array, devices: Devices) -> Moments:
+    """Of every device's `samples`, whose leading axes are `keep`'s, where that is true."""
+    zeros = jax.tree.map(jnp.zeros_like, samples)
+    return Moments(jnp.ones(keep.shape), samples, zeros).pooled_over(devices, keep)
 
 
 def absorb(stats: RunningStats, samples: Any, keep: jax.Array, devices: Devices) -> RunningStats:
@@ -25,7 +31,7 @@ def absorb(stats: RunningStats, samples: Any, keep: jax.Array, devices: Devices)
         return jnp.clip(x, mean[0] - reach, mean[0] + reach)
 
     samples = jax.tree.map(pull_in, samples, stats.mean, stats.variance)
-    return stats.update(devices.moments(samples, keep))
+    return stats.update(moments_of(samples, keep, devices))
 
 
 def typical_size(stats: RunningStats) -> jax.Array:

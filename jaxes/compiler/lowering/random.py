@@ -11,29 +11,12 @@ from jaxes.compiler.ir import U32, U64, Node
 from jaxes.compiler.lowering.interpreter import Site, rule
 from jaxes.compiler.lowering.looping import each_in_loop
 from jaxes.compiler.lowering.values import Value, constant, each, elements
-
-_ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
-_PARITY = 0x1BD11BDA
-
-
-def _threefry(key0: Node, key1: Node, x0: Node, x1: Node) -> list[Node]:
-    """Threefry-2x32 with 20 rounds (Salmon et al., 2011)."""
-    schedule = (key0, key1, key0 ^ key1 ^ _PARITY)
-    x0, x1 = x0 + key0, x1 + key1
-    for number in range(20):
-        rotation = _ROTATIONS[number % 8]
-        x0 = x0 + x1
-        x1 = ((x1 << rotation) | (x1 >> (32 - rotation))) ^ x0
-        if number % 4 == 3:
-            injection = number // 4 + 1
-            x0 = x0 + schedule[injection % 3]
-            x1 = x1 + (schedule[(injection + 1) % 3] + injection)
-    return [x0, x1]
+from jaxes.compiler.maths.threefry import threefry2x32
 
 
 @rule("threefry2x32")
 def _threefry2x32(site: Site, *words: Value) -> list[Value]:
-    return each_in_loop(_threefry, 2, *words)
+    return each_in_loop(threefry2x32, 2, *words)
 
 
 @rule("iota_2x32_shape")

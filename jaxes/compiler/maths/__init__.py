@@ -1,1 +1,1 @@
-"""float32 functions made of plain arithmetic, so that every lane computes them at once."""
+"""Functions made of plain arithmetic, so that every lane computes them at once."""

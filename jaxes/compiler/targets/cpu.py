@@ -87,7 +87,7 @@ def _mover(size: int, lanes: int, way: str) -> str:
     word = f"i{8 * size}"
     source, target = ("%along", "%down") if way == "copy_in" else ("%down", "%along")
     return f"""
-define internal void @{way}.{size}(ptr noalias %row, ptr noalias %column, i64 %count) alwaysinline {{
+define internal void @{way}.{size}(ptr %row, ptr %column, i64 %count) alwaysinline {{
 entry:
   br label %move
 move:

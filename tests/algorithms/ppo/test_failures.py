@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxes.algorithms.ppo.devices import Devices
 from jaxes.algorithms.ppo.scaling import absorb, typical_size
 from jaxes.envs import Box
 from jaxes.policies import GRU, MLP, RunningStats
+from jaxes.sharding.devices import Devices
 from tests.algorithms.ppo.probes import (
     Probe,
     after,

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxes.algorithms.ppo.devices import Devices
 from jaxes.algorithms.ppo.minibatches import check_sizes, deal, take_steps
 from jaxes.errors import JaxesError
 from jaxes.settings.ppo import PPOSettings
+from jaxes.sharding.devices import Devices
 
 
 @pytest.fixture(scope="module")
