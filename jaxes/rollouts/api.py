@@ -47,7 +47,7 @@ def rollout(
     works under `jax.jit`.
     """
     check_count("episodes", episodes)
-    fitted, run = _prepare(env, _Hashable(policy), max_steps, engine, stats is not None)
+    fitted, run = _prepare(_Key(env), _Key(policy), max_steps, engine, stats is not None)
     _check_population(fitted, params)
     with worker_errors():
         played = run(params, stats, jax.random.split(typed_key(key), episodes))
@@ -66,8 +66,8 @@ def evaluate(
     """Score an agent on seeds that no training run uses, by default on the stock `step`."""
     check_count("episodes", episodes)
     check_count("seed", seed, least=0)
-    module = _Hashable(agent.policy.module)
-    fitted, run = _prepare(env, module, max_steps, engine, agent.stats is not None)
+    module = _Key(agent.policy.module)
+    fitted, run = _prepare(_Key(env), module, max_steps, engine, agent.stats is not None)
     alone = fitted.alone(agent.params)
     _check_population(fitted, alone)
     key = jax.random.fold_in(jax.random.key(seed), _SCORING_STREAM)
@@ -94,29 +94,29 @@ def with_horizon(env: Any, max_steps: int | None) -> Env:
     return made.with_max_steps(max_steps)
 
 
-class _Hashable:
-    """A module as a cache key. The user's own may be unhashable, so it counts by identity."""
+class _Key:
+    """An environment or a module as a cache key. The user's own counts by identity."""
 
-    def __init__(self, module: Any) -> None:
-        self.module = module
+    def __init__(self, value: Any) -> None:
+        self.value, self._real = value, jax.dtypes.canonicalize_dtype(float)
 
     def __hash__(self) -> int:
-        return hash(type(self.module))
+        return hash((type(self.value), self._real))
 
     def __eq__(self, other: Any) -> bool:
-        return self.module is other.module or (
-            isinstance(self.module, Network) and self.module == other.module
-        )
+        by_value = isinstance(self.value, Network | str)
+        same = self.value is other.value or (by_value and self.value == other.value)
+        return same and self._real == other._real
 
 
 @functools.lru_cache(maxsize=16)
 def _prepare(
-    env: Any, policy: _Hashable, max_steps: int | None, engine: str, with_stats: bool
+    source: _Key, module: _Key, max_steps: int | None, engine: str, with_stats: bool
 ) -> tuple[Policy, Callable[..., Episode]]:
     """Cached, so that calls in a Python loop compile once."""
     with jax.core.eval_context():
-        env = with_horizon(env, max_steps)
-        fitted = Policy(env, policy.module)
+        env = with_horizon(source.value, max_steps)
+        fitted = Policy(env, module.value)
         return fitted, jax.jit(make_evaluator(env, fitted, engine, with_stats).__call__)
 
 
