@@ -1,6 +1,7 @@
 """What every algorithm promises, on one device."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -22,22 +23,26 @@ from tests.algorithms.es.probes import (
 
 LINEAR, SMALL = MLP(hidden=()), MLP(hidden=(3,))
 CLIMBING = {"sigma": 0.3, "learning_rate": 0.1}
+WIDE = {"sigma": 1.0}
 PPO = {"num_envs": 16, "unroll": 4, "epochs": 2, "minibatches": 2, "learning_rate": 0.03}
 OWN_SETTINGS = {
     **dict.fromkeys(
         ("openai-es", "open-es", "ars", "asebo", "esmc", "guided-es", "pgpe"), CLIMBING
     ),
+    "diffusion-evolution": WIDE | {"strategy_args": {"num_generations": 40}},
     "evotf-es": {"strategy_args": {"max_context_len": 4}},
-    "random-search": {"sigma": 1.0},
+    **dict.fromkeys(("random-search", "gradientless-descent", "pso"), WIDE),
 }
 # Each case is the algorithm's name, the policy and the settings.
 CASES = {name: (name, LINEAR, OWN_SETTINGS.get(name, {})) for name in strategy_names()} | {
     **{name: ("openai-es", SMALL, CLIMBING | {"mutation": name}) for name in MUTATIONS[1:]},
-    "safe-ga": ("simple-ga", SMALL, {"mutation": "sm-g-sum"}),
+    "safe-ga": ("simple-ga", SMALL, {"mutation": "sm-g-sum", "sigma": 0.1}),
     "low-rank": ("openai-es", SMALL, CLIMBING | {"rank": 1}),
     "recurrent": ("openai-es", GRU(hidden=(2,)), CLIMBING | {"mutation": "sm-g-so"}),
     "ppo": ("ppo", SMALL, PPO),
 }
+# Compiling a second program for every case would double the time. These cover each code path.
+VMAPPED = ("openai-es", "cma-es", "pgpe", "pso", "safe-ga", "sm-r", "low-rank", "recurrent", "ppo")
 KEYS = jax.random.split(jax.random.key(0))
 ITERATIONS = 40
 
@@ -45,7 +50,9 @@ ITERATIONS = 40
 def build(name, policy, settings):
     if name == "ppo":
         return ppo(AIMING, policy, engine="vmap", **settings)
-    return es(AIMING, policy, name, engine="vmap", **{"population": 16} | settings)
+    # Several episodes, or a strategy that keeps its best member would keep a lucky one.
+    shared = {"population": 16, "episodes": 16, "sigma": 0.2}
+    return es(AIMING, policy, name, engine="vmap", **shared | settings)
 
 
 class Trained(NamedTuple):
@@ -57,7 +64,12 @@ class Trained(NamedTuple):
 
 @pytest.fixture(scope="module", params=CASES)
 def trained(request):
-    algo = build(*CASES[request.param])
+    return train(request.param)
+
+
+@functools.cache
+def train(case):
+    algo = build(*CASES[case])
     init, step = quick_jit(algo.init), quick_jit(algo.step)
     states, metrics = [[init(key)] for key in KEYS], [[] for _ in KEYS]
     for history, log in zip(states, metrics, strict=True):
@@ -78,7 +90,7 @@ def test_the_metrics_are_consistent_scalars(trained):
     row = trained.metrics[0][-1]
     assert all(np.shape(value) == () for value in row.values())
     assert row["return_min"] <= row["return_mean"] + 1e-5 <= row["return_max"] + 2e-5
-    assert row["env_steps"] == (64 if trained.algo.name == "ppo" else 32)
+    assert row["env_steps"] == (64 if trained.algo.name == "ppo" else 512)
     assert row["failed"] == 0
     assert not row["all_failed"]
 
@@ -89,7 +101,15 @@ def test_nothing_retraces(trained):
     assert trained.step._cache_size() == 1
 
 
-def test_a_scan_over_vmapped_seeds_equals_separate_loops(trained):
+def test_it_traces_under_scan_and_vmap(trained):
+    scan = lambda state: jax.lax.scan(lambda s, _: trained.algo.step(s), state, length=3)[1]
+    states = jax.tree.map(lambda *x: np.stack(x), *(history[0] for history in trained.states))
+    assert jax.eval_shape(jax.vmap(scan), states)["return_mean"].shape == (2, 3)
+
+
+@pytest.mark.parametrize("case", VMAPPED)
+def test_a_scan_over_vmapped_seeds_equals_separate_loops(case):
+    trained = train(case)
     algo = trained.algo
     scan = lambda key: jax.lax.scan(lambda s, _: algo.step(s), algo.init(key), length=3)[1]
     together = quick_jit(jax.vmap(scan))(KEYS)
