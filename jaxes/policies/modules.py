@@ -31,12 +31,12 @@ def as_pure(module: Any, example: Any) -> PureModule:
             f"{type(module).__name__} takes more than an observation; if it is recurrent, give it "
             "an initial_carry() method and have __call__(obs, carry) return (outputs, carry)"
         )
-    initial_carry = module.initial_carry if recurrent else tuple
+    initial_carry = getattr(module, "initial_carry", tuple)
 
     def arguments(inputs: Any, carry: Any) -> tuple[Any, ...]:
         return (inputs, carry) if recurrent else (inputs,)
 
-    adapt = _linen if isinstance(module, nn.Module) else _nnx
+    adapt: Callable[..., Any] = _linen if isinstance(module, nn.Module) else _nnx
     init, call = adapt(module, arguments(example, initial_carry()))
 
     def apply(params: Any, inputs: Any, carry: Any) -> tuple[Any, Any]:
@@ -71,10 +71,10 @@ def _linen(module: nn.Module, example: tuple[Any, ...]) -> tuple[Callable, Calla
 
 def _nnx(module: nnx.Module, example: tuple[Any, ...]) -> tuple[Callable, Callable]:
     """An NNX module comes with its weights, and training starts from them."""
-    graph, weights, fixed = nnx.split(nnx.clone(module), nnx.Param, ...)
+    graph, weights, *fixed = nnx.split(nnx.clone(module), nnx.Param, ...)
     return (
         lambda key: nnx.to_pure_dict(weights),
-        lambda params, *args: nnx.merge(graph, params, fixed, copy=True)(*args),
+        lambda params, *args: nnx.merge(graph, params, *fixed, copy=True)(*args),
     )
 
 

@@ -22,10 +22,11 @@ def device_bytes() -> int:
 
 
 def check_fits(what: str, needed: int, fix: str) -> None:
-    if needed > 0.8 * device_bytes():
+    usable = 0.8 * device_bytes()
+    if needed > usable:
         raise JaxesError(
-            f"{what} needs about {needed / 2**30:,.0f} GiB of memory, and this device has "
-            f"{device_bytes() / 2**30:,.0f}; {fix}"
+            f"{what} needs about {needed / 2**30:,.0f} GiB of memory, and this device can spare "
+            f"{usable / 2**30:,.0f}; {fix}"
         )
 
 

@@ -64,7 +64,7 @@ class _Leading(Stepper):
         super().__init__(algo, lanes, eval_episodes)
 
     def init(self, seeds: list[int], restarts: int, agent: Agent | None) -> Arrays:
-        send({"do": "init", "seeds": seeds} | self._which, agent and _on_host(agent))
+        send({"do": "init", "seeds": seeds} | self._which, None if agent is None else _on_host(agent))
         with noticing_losses():
             return jax.block_until_ready(super().init(seeds, restarts, agent))
 
@@ -75,7 +75,7 @@ class _Leading(Stepper):
         send({"do": "advance", "seeds": seeds, "plans": plans} | self._which, news)
         with noticing_losses():
             run, judged = super().advance(states, seeds, plans)
-        if any(plan.count for plan in plans) or news is not None:
+        if any(plan.count for plan in plans) or news is not None:  # else the loop keeps `states`
             self._everyone_has = run.state
         return run, judged
 
@@ -83,7 +83,7 @@ class _Leading(Stepper):
 def _follow(algo: Algorithm) -> list[Result]:
     by_sizes = functools.cache(functools.partial(steppers, algo))
     states: Arrays = {}
-    results = []
+    results: list[Result] = []
     while True:
         message, arrays = receive()
         if message["do"] == "finish":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -59,7 +60,7 @@ def test_the_vmap_path_lowers_for_a_tpu_with_no_callback(name):
     state = jax.eval_shape(algo.init, jax.random.key(0))
     program = jax.export.export(jax.jit(algo.step), platforms=["tpu"])(state).mlir_module()
     assert "stablehlo.while" in program
-    assert not any(word in program for word in ("callback", "stablehlo.send", "@jaxes_"))
+    assert not re.search(r"custom_call @\w*(callback|jaxes_)|stablehlo\.(send|recv)", program)
 
 
 def test_a_mesh_and_an_axis_name_exclude_each_other():

@@ -17,7 +17,8 @@ def normal_rows(key: jax.Array, rows: jax.Array, width: int, dtype: Any) -> jax.
 
     def draw(row: jax.Array) -> jax.Array:
         # Written out, the rounds are one pass over memory. On a CPU, JAX's own are a loop of five.
-        bits, _ = threefry2x32(*words, row.astype(jnp.uint32), jnp.arange(width, dtype=jnp.uint32))
+        columns = jnp.arange(width, dtype=jnp.uint32)
+        bits, _ = threefry2x32(words[0], words[1], row.astype(jnp.uint32), columns)
         centred = (bits >> 8).astype(jnp.float32) * 2.0**-23 - (1 - 2.0**-24)  # inside (-1, 1)
         return (2**0.5 * jax.lax.erf_inv(centred)).astype(dtype)
 
