@@ -54,7 +54,14 @@ _ENVIRONMENTS: dict[str, dict[str, Any]] = {
     },
     "gymnax:Asterix-MinAtar": _MINATAR,
     # With less entropy, the paddle never learns to cross the screen for a far ball.
-    "gymnax:Breakout-MinAtar": _MINATAR | {"iterations": 1000, "entropy_weight": 0.1},
+    "gymnax:Breakout-MinAtar": _MINATAR
+    | {
+        "discount": 0.999,
+        "gae_lambda": 0.9,
+        "entropy_weight": 0.15,
+        "learning_rate": 4e-3,
+        "learning_rate_decay": 1.0,
+    },
     "gymnax:Freeway-MinAtar": _MINATAR,
     "gymnax:Seaquest-MinAtar": _MINATAR,
     "gymnax:SpaceInvaders-MinAtar": _MINATAR,
