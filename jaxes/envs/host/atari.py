@@ -64,9 +64,10 @@ class Atari(gymnasium.Env):
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)  # or it prints a banner
         self._game = ale_py.AtariEnv(frameskip=1, obs_type="ram", **game)
         self._settings = repr(game)
-        self._buttons = [ale_py.Action[name] for name in self._game.get_action_meanings()]
+        self._buttons = [getattr(ale_py.Action, name) for name in self._game.get_action_meanings()]
         self._skip, self._type, self._size, self._noop_max = frameskip, obs_type, size, noop_max
-        self._stack, self._frames = stack, list[np.ndarray]()
+        self._stack = stack
+        self._frames: list[np.ndarray] = []
         self.render_mode = self._game.render_mode
         self.metadata = self._game.metadata | {"render_fps": 60 / np.mean(self._skips())}
         self.action_space = self._game.action_space

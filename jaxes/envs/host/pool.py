@@ -146,8 +146,12 @@ class _Round:
 def end_workers() -> None:
     """Free the workers' memory. They start again when they are next needed."""
     with _lock:
-        for place in list(_processes):
-            _end(place)
+        _end_all()
+
+
+def _end_all() -> None:
+    for place in list(_processes):
+        _end(place)
 
 
 def _end(place: int) -> None:
@@ -160,5 +164,5 @@ _processes: dict[int, Process] = {}
 _numbers = itertools.count()
 _residents: weakref.WeakValueDictionary[int, Resident] = weakref.WeakValueDictionary()
 # Without the lock: an interrupted program may still be in a round. A fork's child has no workers.
-atexit.register(lambda: [_end(place) for place in list(_processes)])
+atexit.register(_end_all)
 os.register_at_fork(after_in_child=_processes.clear)

@@ -81,11 +81,12 @@ def _nested(space: spaces.Space) -> Any:
 
 
 def _as_box(space: Any) -> Box:
+    low: Any
     if isinstance(space, spaces.Box):
         low, high = space.low, space.high
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        count = space.n if isinstance(space, spaces.Discrete) else space.nvec
-        low, high = space.start, space.start + count - 1
+        low = space.start
+        high = low + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
     elif isinstance(space, spaces.MultiBinary):
         low, high = np.zeros(space.shape), np.ones(space.shape)
     else:

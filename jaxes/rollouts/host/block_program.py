@@ -62,7 +62,7 @@ def block_program(
     exported = jax.export.export(jax.jit(step), platforms=["cpu"])(
         accounts, stacked, news, blank(env.observation_space, slots)
     )
-    return Program(bytes(exported.serialize()), accounts, jax.config.jax_enable_x64)
+    return Program(bytes(exported.serialize()), accounts, news.dtype == np.float64)
 
 
 def _at(x: jax.Array, index: jax.Array) -> jax.Array:

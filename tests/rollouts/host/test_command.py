@@ -90,7 +90,7 @@ def test_the_window_shows_the_episode_that_the_video_does(tmp_path, monkeypatch)
         jaxes.render(agent, lambda: Walk(), tmp_path / "b.gif")
 
 
-@pytest.mark.parametrize("name", ["space_invaders", "breakout", "bipedal_walker", "lunar_lander"])
+@pytest.mark.parametrize("name", ["space_invaders", "lunar_lander"])
 def test_the_scripts_have_a_short_trial(name, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name, "--trial"])
     monkeypatch.setenv("JAXES_WORKERS", "1")

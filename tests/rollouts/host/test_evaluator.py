@@ -78,7 +78,7 @@ def test_an_error_that_repeats_stops_the_run_and_spares_its_checkpoint(tmp_path,
 
     algo = jaxes.es(jaxes.make_env(make, workers=1), SMALL, population=4)
     options = {"checkpoint_seconds": 0, "eval_episodes": 2, "progress": False}
-    jaxes.train(algo, 2, tmp_path / "run", **options)
+    kept = jaxes.train(algo, 3, tmp_path / "run", eval_every=1, **options).agent.params
     broken.touch()
     with pytest.raises(jaxes.JaxesError) as caught:
         jaxes.resume(tmp_path / "run", algo, iterations=4, progress=False)
@@ -86,7 +86,7 @@ def test_an_error_that_repeats_stops_the_run_and_spares_its_checkpoint(tmp_path,
     assert "_meet_trouble" in caught.value.__notes__[0]
     assert "Traceback" not in caplog.text
     broken.unlink()
-    assert jaxes.resume(tmp_path / "run", algo, iterations=4, progress=False).iteration == 4
+    np.testing.assert_equal(*jax.device_get((jaxes.load(tmp_path / "run", env=make).params, kept)))
 
 
 def test_an_episode_that_is_not_finite_fails_alone():
@@ -102,12 +102,12 @@ def test_an_episode_that_is_not_finite_fails_alone():
     "settings",
     [
         {"strategy": "cma-es"},
-        {"mutation": "sm-g-sum", "references": 8},
+        {"mutation": "sm-g-sum", "references": 8, "learning_rate": 0.05},
         {"rank": 1, "chunk": 8, "learning_rate": 0.05},
     ],
 )
 def test_other_strategies_and_mutations_learn(settings):
-    algo = jaxes.es(Walk, SMALL, population=16, episodes=2, **settings)
+    algo = jaxes.es(Walk, SMALL, population=16, episodes=2, normalize_obs=False, **settings)
     keys = jax.random.split(KEY, 16)
 
     @jax.jit
@@ -117,7 +117,7 @@ def test_other_strategies_and_mutations_learn(settings):
         return [algo.score(algo.agent(state), keys).mean() for state in (first, last)]
 
     before, after = gain(jax.random.key(1))
-    assert after > before
+    assert after > before / 2  # returns are negative
 
 
 @pytest.mark.parametrize("x64", [False, True])

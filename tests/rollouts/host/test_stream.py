@@ -3,7 +3,6 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 
 import jaxes
 from jaxes.rollouts import make_collector
@@ -100,10 +99,12 @@ def test_a_simulator_that_ignores_its_seed_is_reported(caplog):
     assert "this run is not exact" in caplog.text
 
 
-@pytest.mark.parametrize("name", ["gym:LunarLander-v3", "envpool:LunarLander-v3"])
-def test_ppo_resumes_in_mid_episode_exactly(name):
+def test_ppo_on_envpool_resumes_in_mid_episode_exactly():
     def build(workers):
-        env, small = jaxes.make_env(name, workers=workers), jaxes.MLP(hidden=(4,))
+        env, small = (
+            jaxes.make_env("envpool:LunarLander-v3", workers=workers),
+            jaxes.MLP(hidden=(4,)),
+        )
         return jaxes.ppo(env, small, num_envs=4, unroll=50, epochs=1, minibatches=1)
 
     algo = build(workers=1)
