@@ -4,6 +4,9 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+# The tests' programs run only briefly, so most of their time would go to XLA's code generator.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
 settings.register_profile(
     "seeded",
     derandomize=True,

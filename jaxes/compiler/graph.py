@@ -19,7 +19,7 @@ class Graph:
     def __init__(self) -> None:
         self.top = Loop()
         self.current = self.top  # the loop being built
-        self.made = 0
+        self.made = self.loops_made = 0
         self._floor = self.top  # the innermost open branch
         self._operations = 0
         self._shared: dict[tuple[Any, ...], Any] = {}
@@ -82,6 +82,7 @@ class Graph:
         loop.carries = [
             Node(self, "carry", x.dtype, (), (loop, i), loop) for i, x in enumerate(first)
         ]
+        self.loops_made += 1
         loop.following, loop.collections = body(loop.carries)
         while is_branch and len(self._shared) > shared:
             self._shared.popitem()

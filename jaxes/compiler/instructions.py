@@ -66,9 +66,8 @@ def instruction(node: Node, operands: list[str], lanes: int) -> str:
         return f"{_BINARY[op][kind]} {typed[0]}, {operands[1]}"
     if op in _INTRINSICS:
         name = _INTRINSICS[op][kind]
-        flags = "nsz " if name in ("minimum", "maximum") else ""  # ordering the zeros is slow
         edges_defined = ["i1 false"] if name in ("abs", "ctlz") else []
-        return f"call {flags}{result} @llvm.{name}({', '.join(typed + edges_defined)})"
+        return f"call {result} @llvm.{name}({', '.join(typed + edges_defined)})"
     if op == "select":
         return f"select {', '.join(typed)}"
     if op == "neg":

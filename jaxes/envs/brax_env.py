@@ -34,7 +34,7 @@ def from_name(name: str, args: dict[str, Any]) -> Env:
     default = {"backend": backends[0]} if backends and "backend" in accepted else {}
     if backends and "backend" in args:
         check_choice(f"{name} back end", args["backend"], backends)
-    with quietly():
+    with quietly(), jax.core.eval_context():  # a sweep builds its algorithm under jit
         stock = factory(**(default | args))
     return BraxEnv(stock, name, args, is_custom=False)
 

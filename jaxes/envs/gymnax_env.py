@@ -23,7 +23,8 @@ def names() -> list[str]:
 
 def from_name(name: str, args: dict[str, Any]) -> Env:
     constructor = keyword_defaults(registration._registry[name])
-    stock, params = gymnax.make(name, **{k: v for k, v in args.items() if k in constructor})
+    with jax.ensure_compile_time_eval():
+        stock, params = gymnax.make(name, **{k: v for k, v in args.items() if k in constructor})
     check_arguments(name, args, _fields(params) | constructor)
     fields = {k: v for k, v in args.items() if k not in constructor}
     return GymnaxEnv(stock, params.replace(**fields), name, args, is_custom=False)
@@ -50,8 +51,9 @@ class GymnaxEnv(Env):
         self.name, self.args, self.is_custom = f"gymnax:{name}", args, is_custom
         self.max_steps = int(params.max_steps_in_episode)
         check_count("max_steps_in_episode", self.max_steps)
-        self.observation_space = _convert(stock.observation_space(params))
-        self.action_space = _convert(stock.action_space(params))
+        with jax.ensure_compile_time_eval():  # a sweep builds its algorithm under jit
+            self.observation_space = _convert(stock.observation_space(params))
+            self.action_space = _convert(stock.action_space(params))
         if not isinstance(self.action_space, Box | Discrete):
             raise JaxesError(f"{name} has Dict or Tuple actions; give it a Box or Discrete space")
         shape = self.action_space.shape if isinstance(self.action_space, Box) else ()

@@ -1,6 +1,7 @@
 """A flax module fitted to an environment's observations and actions."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -87,7 +88,7 @@ class Policy:
     def measured(self, obs: Any) -> list[jax.Array]:
         """The parts of an observation that statistics are kept of."""
         spaces, structure = jax.tree.flatten(self.observation_space)
-        parts = zip(spaces, structure.flatten_up_to(obs), strict=True)
+        parts = zip(spaces, structure.flatten_up_to(_with_plain_dicts(obs)), strict=True)
         return [_as_float(space, x) for space, x in parts if isinstance(space, Box)]
 
     def empty_stats(self) -> RunningStats:
@@ -110,7 +111,14 @@ class Policy:
                 )
             return _as_float(space, x) if isinstance(space, Box) else jax.nn.one_hot(x, space.n)
 
-        return jax.tree.map(encode, self.observation_space, obs)
+        return jax.tree.map(encode, self.observation_space, _with_plain_dicts(obs))
+
+
+def _with_plain_dicts(obs: Any) -> Any:
+    """To JAX, an OrderedDict or a FrozenDict is another structure than a dict."""
+    if isinstance(obs, Mapping):
+        return {name: _with_plain_dicts(part) for name, part in obs.items()}
+    return tuple(map(_with_plain_dicts, obs)) if isinstance(obs, tuple) else obs
 
 
 def _as_float(space: Box, x: Any) -> jax.Array:

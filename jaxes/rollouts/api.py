@@ -95,17 +95,21 @@ def with_horizon(env: Any, max_steps: int | None) -> Env:
 
 
 class _Key:
-    """An environment or a module as a cache key. The user's own counts by identity."""
+    """An environment or a module as a cache key. The user's own counts by identity, until an
+    attribute of it is set."""
 
     def __init__(self, value: Any) -> None:
         self.value, self._real = value, jax.dtypes.canonicalize_dtype(float)
+        self._parts = [value, *getattr(value, "__dict__", {}).values()]
 
     def __hash__(self) -> int:
         return hash((type(self.value), self._real))
 
     def __eq__(self, other: Any) -> bool:
-        by_value = isinstance(self.value, Network | str)
-        same = self.value is other.value or (by_value and self.value == other.value)
+        if isinstance(self.value, Network | str):
+            same = self.value == other.value
+        else:
+            same = list(map(id, self._parts)) == list(map(id, other._parts))
         return same and self._real == other._real
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxes.envs import Env, Transition
+from jaxes.envs import Discrete, Env, Transition
 from jaxes.policies import Moments, Policy, RunningStats
 from jaxes.sharding.devices import varying_like
 
@@ -61,7 +61,9 @@ def act(
     """The policy's half of a step: its action, and the accounts."""
     total, length, obs, moments, carry = so_far
     outputs, carry = policy.apply(params, stats, obs, carry)
-    total = jnp.where(_all_finite((outputs, obs)), total, jnp.nan)
+    # A logit of -inf only masks its action.
+    decisive = outputs.max() if isinstance(policy.action_space, Discrete) else outputs
+    total = jnp.where(_all_finite((decisive, obs)), total, jnp.nan)
     moments = None if moments is None else moments.add(policy.measured(obs))
     return policy.action(outputs), Episode(total, length + 1, obs, moments, carry)
 

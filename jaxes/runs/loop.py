@@ -44,8 +44,8 @@ class Loop:
             try:
                 for record, rows in logged:
                     watchers.show(record, rows)
-            except Exception:
-                self._save()  # the user's callback failed, not the run
+            except BaseException:
+                self._save()  # the user's callback stopped, not the run
                 raise
             if stopping.reason:
                 break

@@ -64,7 +64,9 @@ class _Leading(Stepper):
         super().__init__(algo, lanes, eval_episodes)
 
     def init(self, seeds: list[int], restarts: int, agent: Agent | None) -> Arrays:
-        send({"do": "init", "seeds": seeds} | self._which, None if agent is None else _on_host(agent))
+        send(
+            {"do": "init", "seeds": seeds} | self._which, None if agent is None else _on_host(agent)
+        )
         with noticing_losses():
             return jax.block_until_ready(super().init(seeds, restarts, agent))
 

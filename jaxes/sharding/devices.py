@@ -1,6 +1,7 @@
 """The devices that share one run, as seen from inside its step."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from jaxes.errors import JaxesError
 
 _AXIS = "jaxes_devices"
 SHARED, DIVIDED = PartitionSpec(), PartitionSpec(_AXIS)
+_spread_over: ContextVar[Any] = ContextVar("spread_over", default=None)
 
 
 @dataclass(frozen=True)
@@ -40,16 +42,28 @@ class Devices:
 
     def spread(self, f: Callable[..., Any], given: Any = SHARED, made: Any = SHARED) -> Any:
         """`f` on every device of the mesh. Inside the user's own `pmap`, it stays where it is."""
-        if self.mesh is None or jax.sharding.get_abstract_mesh().manual_axes:
+        ambient = jax.sharding.get_abstract_mesh()
+        if self.mesh is None or ambient.manual_axes:
             return f
-        specs = {"in_specs": given, "out_specs": made}
-        return jax.jit(jax.shard_map(f, mesh=self.mesh, check_vma=False, **specs))
+        mesh: Any = self.mesh if ambient.empty else ambient  # `jax.set_mesh` allows no other
+
+        def inside(*args: Any) -> Any:
+            outer = _spread_over.set(mesh.axis_names)
+            try:
+                return f(*args)
+            finally:
+                _spread_over.reset(outer)
+
+        given, made = jax.tree.map(
+            lambda spec: PartitionSpec(mesh.axis_names) if spec == DIVIDED else spec, (given, made)
+        )
+        return jax.jit(
+            jax.shard_map(inside, mesh=mesh, in_specs=given, out_specs=made, check_vma=False)
+        )
 
     @property
     def axis(self) -> Any:
-        if self.mesh is not None and _AXIS in jax.sharding.get_abstract_mesh().manual_axes:
-            return _AXIS
-        return self.axis_name
+        return self.axis_name if self.mesh is None else _spread_over.get()
 
     def count(self) -> int:
         if self.axis is None:

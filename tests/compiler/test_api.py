@@ -26,6 +26,24 @@ def test_any_batch_size(batch):
     assert_fuses(countdown, integers(-3, 200, batch), integers(0, 9, batch, seed=1))
 
 
+def count_to_ten(step):
+    return lax.while_loop(lambda t: t < 10, lambda t: t + step, 0.0)
+
+
+def test_a_later_loop_never_sees_an_unfinished_value():
+    def f(n):  # until the first loop ends, the second's step is negative
+        return count_to_ten(lax.while_loop(lambda c: c < 1, lambda c: c + 1, -n.astype(float)))
+
+    assert_fuses(f, integers(0, 300, 256))
+
+
+def test_a_loop_in_a_branch_that_is_not_taken_does_not_run():
+    def f(x, step):
+        return lax.cond(step > 0, lambda: count_to_ten(step), lambda: x)
+
+    assert_fuses(f, normal(5), np.float32(0), in_axes=(0, None))
+
+
 def test_in_axes_and_out_axes():
     def f(tree, scale):
         return tree["a"] * scale + tree["b"].sum(), scale + 1

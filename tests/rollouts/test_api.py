@@ -43,3 +43,32 @@ def test_a_step_count_does_not_wrap():
     lengths = jax.numpy.full((70_000, 16), 4000)
     assert float(count_steps(lengths, 4000)) == pytest.approx(70_000 * 16 * 4000, rel=1e-6)
     assert count_steps(lengths[:10_001] - 1, 4000) == 10_001 * 16 * 3999
+
+
+def test_a_changed_environment_is_compiled_again():
+    class Wage(Clock):
+        def reward(self, state, action, key):
+            return self.wage
+
+    env, module = Wage(), jaxes.MLP(())
+    for env.wage in (1.0, 5.0):
+        params = jax.tree.map(lambda x: x[None], jaxes.init_params(env, module, KEY))
+        assert jaxes.rollout(env, module, params, KEY).returns[0, 0] == 10 * env.wage
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "brax:inverted_pendulum"])
+def test_an_environment_can_be_made_inside_a_traced_sweep(name):
+    def first_return(sigma):
+        algo = jaxes.es(name, jaxes.MLP(()), population=4, sigma=sigma, max_steps=5)
+        return algo.step(algo.init(KEY))[1]["return_mean"]
+
+    assert jax.eval_shape(jax.vmap(first_return), np.ones(3, np.float32)).shape == (3,)
+
+
+@pytest.mark.parametrize("normalized", [True, False])
+def test_an_agent_cannot_start_a_search_on_another_scale(normalized):
+    first, second = (
+        jaxes.es(Clock(), normalize_obs=x, engine="vmap") for x in (normalized, not normalized)
+    )
+    with pytest.raises(jaxes.JaxesError, match=f"set normalize_obs to {normalized}"):
+        jax.eval_shape(lambda: second.init(KEY, first.agent(first.init(KEY))))

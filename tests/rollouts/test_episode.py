@@ -1,3 +1,5 @@
+import collections
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -156,3 +158,25 @@ def test_returns_are_those_of_a_plain_loop_on_the_stock_environment():
         total += reward
     np.testing.assert_allclose(played.returns[0, 0], total, rtol=1e-4)
     np.testing.assert_allclose(played.last_obs[0, 0], obs, atol=1e-3)
+
+
+@engines
+def test_a_logit_of_minus_infinity_masks_its_action(engine):
+    layer = {"kernel": jnp.zeros((1, 7, 3)), "bias": jnp.array([[-jnp.inf, 0, -jnp.inf]])}
+    played = jaxes.rollout(
+        Panel(), jaxes.MLP(()), {"params": {"Dense_0": layer}}, KEY, engine=engine
+    )
+    assert played.returns[0, 0] == 3
+
+
+def test_an_ordered_dict_is_a_dict():
+    class Ordered(Panel):
+        def observation(self, state):
+            return collections.OrderedDict(super().observation(state))
+
+    layer = {"kernel": jnp.eye(7, 3, -4)[None], "bias": jnp.zeros((1, 3))}
+    algo = jaxes.es(Ordered(), jaxes.MLP(()))
+    agent = algo.agent(algo.init(KEY)).replace(
+        params={"params": {"Dense_0": jax.tree.map(lambda x: x[0], layer)}}
+    )
+    assert algo.score(agent, KEY[None])[0] == 10

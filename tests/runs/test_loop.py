@@ -109,9 +109,14 @@ def test_ctrl_c_waits_for_a_checkpoint(tmp_path, caplog):
     assert "jaxes resume" in caplog.text
 
 
-def test_a_callback_that_raises_loses_nothing(tmp_path):
-    with pytest.raises(ZeroDivisionError):
-        train(Scripted(), 50, tmp_path, lambda row: 1 / (row["iteration"] - 4))
+@pytest.mark.parametrize("error", [ZeroDivisionError, SystemExit])
+def test_a_callback_that_raises_loses_nothing(tmp_path, error):
+    def callback(row):
+        if row["iteration"] == 4:
+            raise error
+
+    with pytest.raises(error):
+        train(Scripted(), 50, tmp_path, callback)
     assert 4 <= bits(tmp_path)[0].iteration == len(rows(tmp_path))
 
 

@@ -65,7 +65,10 @@ def in_the_users_own_map():
         results = jax.pmap(lambda _: run(algo), "mine")(np.arange(jax.device_count()))
         return summary(*jax.tree.map(lambda x: np.asarray(x)[-1], results))
 
+    with jax.set_mesh(jax.make_mesh((2, 2), ("rows", "columns"))):
+        under_set_mesh = jax.device_get(jax.jit(lambda: run(default))())
     return {
+        "set_mesh": summary(*under_set_mesh),
         "shard_map": summary(*jax.jit(mapped)()),
         "pmap": last_of_pmap(algo),
         "pmap without axis_name": last_of_pmap(default),

@@ -40,7 +40,7 @@ def assert_same(shared, alone):
 def test_four_virtual_devices(alone, tmp_path):
     (shared,) = results(PROGRAM, tmp_path, JAX_NUM_CPU_DEVICES="4", JAX_PLATFORMS="cpu")
     assert shared.pop("devices") == 4
-    assert len(shared) == len(alone) + 3
+    assert len(shared) == len(alone) + 4
     assert_same(shared, alone)
 
 

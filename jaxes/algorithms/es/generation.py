@@ -54,7 +54,7 @@ class ES:
         return self.devices.spread(self._init)(typed_key(key), agent)
 
     def step(self, state: ESState) -> tuple[ESState, dict[str, jax.Array]]:
-        """Every device holds the whole state and makes the same update. Only the play is divided."""
+        """Every device holds the whole state and makes the same update; they divide the play."""
         return self.devices.spread(self._step)(state)
 
     def _init(self, key: jax.Array, agent: Agent | None) -> ESState:
@@ -62,8 +62,8 @@ class ES:
         params = self.policy.init(weights_key) if agent is None else agent.params
         search = self.strategy.init(search_key, ravel_pytree(params)[0])
         stats = self.policy.empty_stats() if self.settings.normalize_obs else None
-        if stats is not None and agent is not None and agent.stats is not None:
-            stats = agent.stats
+        if agent is not None:
+            stats = agent.stats_to_resume(self.settings.normalize_obs)
         reference = self._random_play(play_key, params, stats)
         progress = Progress(jnp.full((), -jnp.inf, float), jnp.int32(0))
         state = ESState(

@@ -13,7 +13,6 @@ from jaxes.algorithms.ppo.loss import Experience
 from jaxes.algorithms.ppo.minibatches import check_sizes
 from jaxes.algorithms.ppo.scaling import absorb, moments_of, typical_size
 from jaxes.envs import Env
-from jaxes.errors import JaxesError
 from jaxes.policies import Agent, Policy, RunningStats
 from jaxes.rollouts import Engine, Evaluator, memory, typed_key
 from jaxes.rollouts.stream import Collector, Outcome, Steps, Stream, choose
@@ -62,12 +61,8 @@ class PPO:
         weights = networks.init(weights_key)
         stats = self.policy.empty_stats() if settings.normalize_obs else None
         if agent is not None:
-            if (agent.stats is not None) != settings.normalize_obs:
-                raise JaxesError(
-                    "the agent's weights were made for observations on another scale; "
-                    f"set normalize_obs to {not settings.normalize_obs}"
-                )
-            weights, stats = weights._replace(policy=agent.params), agent.stats
+            weights = weights._replace(policy=agent.params)
+            stats = agent.stats_to_resume(settings.normalize_obs)
         envs = Environments(
             self.collector.start(self.devices.keys(reset_key, count)),
             jax.vmap(networks.initial_carry, axis_size=count)(),

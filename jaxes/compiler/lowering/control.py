@@ -117,10 +117,10 @@ def _cond(site: Site, which: Value, *args: Value, branches: Any, **params: Any) 
         def taken(branch: Any = branch) -> list[Node]:
             return flatten(site.call(branch, args))
 
-        before = graph.made
+        nodes, loops = graph.made, graph.loops_made
         guarded = graph.branch(index.eq(number), taken, results)
-        # The guard itself makes two nodes for each result.
-        if graph.made - before - 2 * len(results) > _CHEAP_BRANCH:
+        # The guard itself makes one loop, and two nodes for each result.
+        if graph.loops_made > loops + 1 or graph.made - nodes - 2 * len(results) > _CHEAP_BRANCH:
             results = guarded
         elif number == 0:
             results = taken()

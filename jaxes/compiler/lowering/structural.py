@@ -99,7 +99,7 @@ def _iota(site: Site, *, dimension: int, **params: Any) -> Value:
     return constant(site.graph, np.indices(site.shape)[dimension], site.outputs[0])
 
 
-@rule("empty")
+@rule("empty", "empty2")
 def _empty(site: Site, **params: Any) -> Value:
     return site.filled(0, site.outputs[0])
 

@@ -101,8 +101,10 @@ class Tile(Emitter):
 
     def _main_loop(self) -> Loop | None:
         live = self.live
-        for loop in live.order[live.top]:
-            if isinstance(loop, Loop) and loop.carries[0] in self.varying and not loop.is_branch:
+        open_ended = [loop for loop in live.carried if loop.trips is None and not loop.is_branch]
+        # Only the last: a later one would be given a paused lane's values, and might never end.
+        for loop in sorted(open_ended, key=lambda loop: loop.id)[-1:]:
+            if loop.scope is live.top and loop.carries[0] in self.varying:
                 iteration = live.cost(loop)
                 outside = live.cost(live.top) - iteration * trips(loop)
                 if outside <= _MOST_ITERATIONS_PER_REFILL * iteration:

@@ -45,6 +45,7 @@ def float_arithmetic(a, b):
         named(f"add sub mul rem nextafter {ORDER}", a, b),
         named("abs neg sign floor ceil sqrt rsqrt square is_finite round", a),
         lax.div(a, b),
+        (1 / lax.max(a, b), 1 / lax.min(a, b), 1 / lax.max(-a, 0.0)),
         jnp.round(a),
         lax.clamp(-1.0, a, b),
         [lax.integer_pow(a, n) for n in (-2, 0, 1, 3)],
@@ -298,6 +299,7 @@ def branches(x, i):
         lax.cond(x[0] > 9, costly, jnp.sin, x),
         lax.switch(i, [nested, lambda v: v * 2, costly], x),
         lax.cond(True, costly, nested, x),
+        jax.grad(lambda v: lax.cond(v > 0, jnp.sin, lambda u: u * u * u, v))(x[0]),
         lax.select_n(jnp.clip(i, 0, 2), x[0], x[1], x[2]),
         jnp.exp(x),  # also computed inside a branch, which must not be mistaken for it
     )
