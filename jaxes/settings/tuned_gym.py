@@ -1,4 +1,4 @@
-"""Tuned settings for gym and envpool environments. docs/gym.md has their scores."""
+"""Settings for gym and envpool environments. docs/gym.md says which have a measured score."""
 
 import importlib.util
 from typing import Any
@@ -32,7 +32,7 @@ _PPO = {
     "learning_rate_decay": 0.1,
     "eval_every": 25,
 }
-# Those of Schulman et al. (2017).
+# The usual settings for PPO on Atari.
 _ATARI_PPO = {
     "iterations": 10_000,
     "hidden": (512,),
@@ -50,12 +50,7 @@ _ATARI_PPO = {
 }
 _ENVIRONMENTS: dict[tuple[str, str], dict[str, Any]] = {
     ("LunarLander-v3", "cma-es"): {"eval_every": 10, "target_return": 240.0},
-    ("BipedalWalker-v3", "ppo"): {
-        "iterations": 500,
-        "entropy_weight": 0.0,
-        "eval_every": 50,
-        "target_return": 306.0,
-    },
+    ("BipedalWalker-v3", "ppo"): {"iterations": 500, "entropy_weight": 0.0, "eval_every": 50},
 }
 
 
