@@ -17,6 +17,7 @@ def main() -> None:
     parser.add_argument("only", nargs="*", metavar="PATTERN", help="such as es/ant or 'es/scale/*'")
     parser.add_argument("--full", action="store_true", help="every comparison, not the quick few")
     parser.add_argument("--list", action="store_true", help="print the comparisons' names and stop")
+    parser.add_argument("--without", nargs="+", default=[], metavar="NAME", help="peers to skip")
     parser.add_argument("--seconds", type=float, default=3, help="to time each contender for")
     parser.add_argument("--patience", type=float, default=300, help="seconds to reach a target")
     parser.add_argument("--out", type=Path, default=Path("benchmark-results"), help="a folder")
@@ -39,7 +40,9 @@ def main() -> None:
     print(machine, flush=True)
     args.out.mkdir(parents=True, exist_ok=True)
     results: report.Results = []
-    for comparison in chosen:
+    for whole in chosen:
+        kept = [c for c in whole.contenders if c.name not in args.without]
+        comparison = whole._replace(contenders=kept)
         results.append((comparison, list(measure(comparison, args.seconds, args.patience))))
         print(f"\n{report.table(*results[-1])}", flush=True)
         report.write_json(args.out / "results.json", machine, results)

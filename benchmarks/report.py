@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import math
 import os
 import platform
 from pathlib import Path
@@ -64,7 +65,7 @@ def write_plot(path: Path, machine: dict[str, Any], results: Results) -> None:
     from matplotlib.figure import Figure
 
     gains = [
-        rows[0].per_second / max(row.per_second for row in rows if row.is_peer)
+        rows[0].per_second / max((row.per_second for row in rows if row.is_peer), default=math.nan)
         for _, rows in results
     ]
     figure = Figure(figsize=(8, 1.3 + 0.3 * len(results)), layout="constrained")

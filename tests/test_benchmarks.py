@@ -1,0 +1,42 @@
+"""The benchmarks run, and their contenders do the same work. Nothing here judges a time."""
+
+import functools
+import json
+
+import pytest
+
+from benchmarks import es, plain, report
+from benchmarks.__main__ import SUITES
+from benchmarks.harness import Comparison, Contender, measure
+
+
+@pytest.mark.parametrize("name", [name for name in es.ENDLESS if name.startswith("gymnax")])
+def test_no_episode_ends_early(name):
+    steps, _ = next(es.with_jaxes(es.Work(name, es.ENDLESS[name], (4,), 32, 1, 500), "fused"))
+    assert steps == 32 * 500
+
+
+def test_the_peers_run():
+    work = es.Work("gymnax:CartPole-v1", es.ENDLESS["gymnax:CartPole-v1"], (4,), 4, 1, 60)
+    assert next(es.with_evosax(work)) == (240, 60)
+    assert next(plain.openai_es(work.env, work.hidden, 4, 60)) == (240, 60)
+
+
+def test_a_comparison_becomes_a_table_json_and_a_plot(tmp_path):
+    run = functools.partial(iter, [(10, 0.0), (10, 1.0), (10, 2.0), (10, 3.0)])
+    comparison = Comparison(
+        "toy", [Contender("ours", run, False), Contender("peer", run)], target=9
+    )
+    results = [(comparison, list(measure(comparison, 1, 60)))]
+    assert report.table(*results[0]).count("not reached") == 2
+    machine = report.describe_machine()
+    report.write_json(tmp_path / "results.json", machine, results)
+    report.write_plot(tmp_path / "results.png", machine, results)
+    assert "jax" in json.loads((tmp_path / "results.json").read_text())["machine"]["versions"]
+    assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("on_cpu", [True, False])
+def test_names_are_unique(on_cpu):
+    names = [comparison.name for suite in SUITES for comparison in suite.comparisons(on_cpu)]
+    assert len(names) == len(set(names)) > 20
