@@ -9,7 +9,7 @@ env = jaxes.make_env("Pendulum-v1")
 
 
 def final_return(learning_rate: jax.Array, key: jax.Array) -> jax.Array:
-    algo = jaxes.ppo(env, learning_rate=learning_rate)
+    algo = jaxes.ppo(env, jaxes.MLP((32,)), num_envs=32, unroll=64, learning_rate=learning_rate)
     train_key, score_key = jax.random.split(key)
     state, _ = jax.lax.scan(lambda state, _: algo.step(state), algo.init(train_key), length=100)
     return algo.score(algo.agent(state), jax.random.split(score_key, 128)).mean()

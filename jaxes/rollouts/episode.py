@@ -63,7 +63,7 @@ def act(
     outputs, carry = policy.apply(params, stats, obs, carry)
     # A logit of -inf only masks its action.
     decisive = outputs.max() if isinstance(policy.action_space, Discrete) else outputs
-    total = jnp.where(_all_finite((decisive, obs)), total, jnp.nan)
+    total = jnp.where(all_finite((decisive, obs)), total, jnp.nan)
     moments = None if moments is None else moments.add(policy.measured(obs))
     return policy.action(outputs), Episode(total, length + 1, obs, moments, carry)
 
@@ -78,5 +78,5 @@ def settle(
     return so_far._replace(total_reward=jnp.where(sound, total, jnp.nan), last_obs=obs), ended
 
 
-def _all_finite(tree: Any) -> jax.Array:
+def all_finite(tree: Any) -> jax.Array:
     return jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves(tree)]).all()

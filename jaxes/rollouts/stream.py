@@ -11,7 +11,7 @@ from jaxes.compiler import as_kernel
 from jaxes.envs import Env
 from jaxes.policies.actions import output_size, to_action
 from jaxes.rollouts.engine import choose_engine, step_kernel
-from jaxes.rollouts.episode import Step, _all_finite
+from jaxes.rollouts.episode import Step, all_finite
 from jaxes.sharding.devices import varying_like
 
 # Outside a kernel, environments reset in groups of this share of the batch.
@@ -108,7 +108,7 @@ class Collector:
         def advance(now: tuple[Stream, Any], drawn: Any) -> tuple[tuple[Stream, Any], Steps]:
             (before, carry), (noise, step_keys, is_last) = now, drawn
             actions, notes, carry = jax.vmap(actor.act)(noise, before.obs, carry)
-            sound = jax.vmap(_all_finite)((notes, carry))
+            sound = jax.vmap(all_finite)((notes, carry))
             after, outcome, last_obs = self._advance(step_keys, before, actions, sound)
             cut = (outcome.ended | is_last) & ~outcome.terminated & ~outcome.failed
             cut_value = jax.lax.cond(
@@ -149,14 +149,14 @@ def _first(env: Env, key: jax.Array) -> Stream:
     return Stream.starting(*env.reset(key))
 
 
-def _step(
+def account_step(
     env: Env, step: Step, key: jax.Array, stream: Stream, action: jax.Array, sound: jax.Array
 ) -> tuple[Stream, Outcome]:
     """One step and its accounts. If the episode ends, the state and observation are its last."""
     after = step(key, stream.state, action)
     total, length = stream.total_reward + after.reward, stream.length + 1
     # The observation that an episode terminates with is never used.
-    sound &= _all_finite((total, stream.obs)) & (after.terminated | _all_finite(after.obs))
+    sound &= all_finite((total, stream.obs)) & (after.terminated | all_finite(after.obs))
     ended = after.terminated | after.truncated | (length >= env.max_steps) | ~sound
     stream = Stream(
         varying_like(ended, after.state),
@@ -178,7 +178,7 @@ def _advance_one(
     env: Env, key: jax.Array, stream: Stream, action: jax.Array, sound: jax.Array
 ) -> Advanced:
     """For a kernel, which skips the reset unless one of its lanes needs it."""
-    stream, outcome = _step(env, env.step, key, stream, action, sound)
+    stream, outcome = account_step(env, env.step, key, stream, action, sound)
     state, obs = jax.lax.cond(
         outcome.ended,
         lambda: varying_like(outcome.ended, _reset(env, key)),
@@ -194,7 +194,9 @@ def _advance_batch(
 
     This gathers those that have ended, so the cost follows their number.
     """
-    streams, outcome = jax.vmap(functools.partial(_step, env, step))(keys, streams, actions, sound)
+    streams, outcome = jax.vmap(functools.partial(account_step, env, step))(
+        keys, streams, actions, sound
+    )
     count = len(keys)
 
     def reset_group(now: tuple[jax.Array, Any]) -> tuple[jax.Array, Any]:

@@ -20,8 +20,8 @@ OTHER_GYMNAX = [
     for name in env_names()
     if name.startswith("gymnax:") and name.split(":")[1] not in [*CLASSIC, "MNISTBandit-bsuite"]
 ]
-# The references run briefly, so XLA's time is better spent elsewhere.
-QUICKLY = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+# The older code generator compiles the references sooner. JAX 0.11 has removed it.
+QUICKLY = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 
 def random_action(env, key):

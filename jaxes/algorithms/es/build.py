@@ -6,7 +6,6 @@ import numbers
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import optax
 
 from jaxes.algorithms.es import evosax_build
@@ -17,7 +16,8 @@ from jaxes.algorithms.es.low_rank_es import LowRankES
 from jaxes.algorithms.es.openai_es import OpenAIES
 from jaxes.algorithms.es.reference import Recorder
 from jaxes.algorithms.es.shaping import SHAPINGS
-from jaxes.algorithms.es.strategy import Schedule, Strategy
+from jaxes.algorithms.es.strategy import Strategy
+from jaxes.algorithms.schedules import decaying
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import MLP, Policy
 from jaxes.policies.low_rank import LowRankPolicy
@@ -122,7 +122,7 @@ def es(
 def _search(
     name: str, algorithm: type | None, player: Policy, chosen: ESSettings, optimizer: Any
 ) -> Strategy:
-    sigma = _schedule(chosen.sigma, chosen.sigma_decay, chosen.decay_iterations)
+    sigma = decaying(chosen.sigma, chosen.sigma_decay, chosen.decay_iterations)
     if algorithm is not None:
         return evosax_build.build_evosax(name, algorithm, player.size, chosen, sigma, optimizer)
     parts = (chosen.population, sigma, optimizer, SHAPINGS[chosen.shaping])
@@ -130,19 +130,9 @@ def _search(
 
 
 def _optimizer(chosen: ESSettings, own: Any) -> optax.GradientTransformation:
-    rate = _schedule(chosen.learning_rate, chosen.learning_rate_decay, chosen.decay_iterations)
+    rate = decaying(chosen.learning_rate, chosen.learning_rate_decay, chosen.decay_iterations)
     penalty = optax.add_decayed_weights(chosen.weight_decay)
     return optax.chain(penalty, optax.adam(rate) if own is None else own)
-
-
-def _schedule(start: Any, left: Any, iterations: int) -> Schedule:
-    """Falls exponentially from `start` to `start * left`, and stays there."""
-
-    def value(generation: jax.Array) -> jax.Array:
-        base = start(generation) if callable(start) else start
-        return base * left ** jnp.minimum(generation / iterations, 1)
-
-    return value
 
 
 def _refuse_unused(name: str, used: set[str], chosen: ESSettings, optimizer: Any) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import optax
 
 from jaxes.algorithms.ppo.actor_critic import Networks
@@ -15,6 +14,7 @@ from jaxes.algorithms.ppo.iteration import PPO
 from jaxes.algorithms.ppo.learner import Learner
 from jaxes.algorithms.ppo.loss import Objective
 from jaxes.algorithms.ppo.minibatches import check_sizes
+from jaxes.algorithms.schedules import decaying, value_at
 from jaxes.envs import Box
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import GRU, MLP, Network, Policy
@@ -87,7 +87,7 @@ def ppo(
         devices,
         _adam(chosen) if optimizer is None else lambda iteration: optimizer,
         lambda iteration: Objective(
-            *(_at(iteration, getattr(chosen, n)) for n in Objective._fields)
+            *(value_at(iteration, getattr(chosen, n)) for n in Objective._fields)
         ),
     )
     collector = make_collector(env, engine)
@@ -102,12 +102,5 @@ def _critic_for(policy: Any, settings: PPOSettings) -> Network:
 
 
 def _adam(settings: PPOSettings) -> Callable[[jax.Array], optax.GradientTransformation]:
-    def at(iteration: jax.Array) -> optax.GradientTransformation:
-        left = settings.learning_rate_decay ** jnp.minimum(iteration / settings.decay_iterations, 1)
-        return optax.adam(_at(iteration, settings.learning_rate) * left, eps=_ADAM_EPSILON)
-
-    return at
-
-
-def _at(iteration: jax.Array, setting: Any) -> Any:
-    return setting(iteration) if callable(setting) else setting
+    rate = decaying(settings.learning_rate, settings.learning_rate_decay, settings.decay_iterations)
+    return lambda iteration: optax.adam(rate(iteration), eps=_ADAM_EPSILON)

@@ -12,7 +12,16 @@ from jaxes.envs.host.spaces import blank
 from jaxes.rollouts import memory
 from jaxes.rollouts.host.callbacks import seeds_of
 from jaxes.rollouts.host.remote import Remote, host_engine
-from jaxes.rollouts.stream import Actor, Advanced, Collector, Outcome, Steps, Stream, _step, choose
+from jaxes.rollouts.stream import (
+    Actor,
+    Advanced,
+    Collector,
+    Outcome,
+    Steps,
+    Stream,
+    account_step,
+    choose,
+)
 
 
 class HostCollector(Collector):
@@ -48,7 +57,7 @@ class HostCollector(Collector):
     ) -> Advanced:
         def account(stream: Stream, after: Transition, *rest: Any) -> tuple[Stream, Outcome]:
             key, action, sound = rest
-            return _step(self.env, lambda *_: after, key, stream, action, sound)
+            return account_step(self.env, lambda *_: after, key, stream, action, sound)
 
         ticket, after = self._remote.step(streams.state[0], jnp.ones(len(keys), bool), actions)
         streams, outcome = jax.vmap(account)(streams, after, keys, actions, sound)
