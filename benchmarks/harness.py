@@ -51,7 +51,12 @@ def measure(comparison: Comparison, seconds: float, patience: float) -> Iterator
             cache = f"{caches}/{number - contender.warm}"
             limit = seconds if comparison.target is None else patience
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                yield pool.submit(_time, contender, cache, limit, comparison.target).result()
+                run = pool.submit(_time, contender, cache, limit, comparison.target)
+            # A peer that runs out of memory, say, must not take the other results with it.
+            if contender.is_peer and run.exception():
+                print(f"{comparison.name}: {contender.name} failed: {run.exception()!r}")
+            else:
+                yield run.result()
 
 
 def _time(contender: Contender, cache: str, seconds: float, target: float | None) -> Result:

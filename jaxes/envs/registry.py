@@ -53,7 +53,8 @@ def resolve_name(source: str) -> str:
     if prefix in ("", "gym") and (absent := _family("gym").explain_absence(name)):
         raise absent
     known = env_names(["envpool"] if prefix == "envpool" else SEARCHED_FAMILIES)
-    known = known if prefix else [full.split(":", 1)[1] for full in known]
+    elsewhere = [full for full in known if full.split(":", 1)[1] == name]
+    known = elsewhere or (known if prefix else [full.split(":", 1)[1] for full in known])
     raise unknown_name("environment", source, known, hint="`jaxes list` shows them all")
 
 

@@ -29,4 +29,5 @@ def to_action(space: Box | Discrete, outputs: jax.Array) -> jax.Array:
     if not np.issubdtype(space.dtype, np.floating):
         action = jnp.round(action)
     # Rounding can carry the squashed value just past a bound.
-    return jnp.clip(action, space.low, space.high).astype(space.dtype)
+    bounds = (bound.astype(action.dtype) for bound in (space.low, space.high))
+    return jnp.clip(action, *bounds).astype(space.dtype)

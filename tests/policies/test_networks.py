@@ -71,9 +71,9 @@ def test_a_gru_solves_a_memory_task_that_an_mlp_cannot():
     env = jaxes.make_env("MemoryChain-bsuite")
 
     def score(module):
-        settings = {"population": 64, "episodes": 8, "sigma": 0.5, "learning_rate": 0.1}
-        algo = jaxes.es(env, module, engine="vmap", **settings)
-        return jaxes.evaluate(algo.agent(run(algo, 40)[0]), env, 256).return_mean
+        settings = {"population": 256, "episodes": 8, "sigma": 0.5, "learning_rate": 0.1}
+        algo = jaxes.es(env, module, **settings)
+        return jaxes.evaluate(algo.agent(run(algo, 100)[0]), env, 256).return_mean
 
-    assert score(GRU(hidden=(4,))) == 1
-    assert abs(score(MLP(hidden=(4,)))) < 0.2
+    assert score(GRU(hidden=(16,))) == 1
+    assert abs(score(MLP(hidden=(16,)))) < 0.2

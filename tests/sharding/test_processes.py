@@ -76,6 +76,7 @@ def test_a_death_stops_the_run_which_then_resumes_alone(tmp_path):
 
 def test_a_run_from_one_process_resumes_on_two(tmp_path):
     ppo = "train Pendulum-v1 --algo ppo --num-envs 8 --unroll 8 --minibatches 2 --hidden 3"
+    ppo += " --max-steps 6"
     for name, iterations in (("run", "2"), ("alone", "4")):
         assert main([*ppo.split(), "--iterations", iterations, "--out", str(tmp_path / name)]) == 0
     processes = start_two("resume run --iterations 4", tmp_path)

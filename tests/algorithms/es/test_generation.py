@@ -79,10 +79,12 @@ def test_chunks_give_the_same_result(kind):
 @each_kind
 def test_float64(kind):
     with jax.enable_x64():
-        algo = small_es(aiming(), GRU(hidden=(2,)), sigma=0.3, **kind)
-        _, metrics = run(algo, 20, jax.random.key(0))
+        rate = {} if "strategy" in kind else {"learning_rate": 0.1}
+        algo = small_es(aiming(), GRU(hidden=(2,)), sigma=0.2, episodes=16, **kind | rate)
+        _, metrics = run(algo, 40, jax.random.key(0))
         assert metrics["return_mean"].dtype == jnp.float64
-        assert metrics["return_max"][-3:].mean() > metrics["return_max"][0]
+        # Returns are negative, and 0 is best.
+        assert metrics["return_max"][-5:].mean() > 0.5 * metrics["return_max"][0]
 
 
 @pytest.mark.parametrize(
