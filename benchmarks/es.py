@@ -153,7 +153,11 @@ def comparisons(on_cpu: bool) -> Iterator[Comparison]:
         for backend in ("spring", "positional") if family == "brax" else ():
             if (short, backend) != ("ant", "spring"):
                 # On a CPU, evosax would take up to a minute for each generation of 1,000 steps.
-                args, steps = endless | {"backend": backend}, 100 if on_cpu else 1000
+                is_cheap = (short, backend) == ("hopper", "spring")
+                args, steps = (
+                    endless | {"backend": backend},
+                    100 if on_cpu and not is_cheap else 1000,
+                )
                 yield compare(
                     f"{short}-{backend}", ant._replace(env=name, env_args=args, steps=steps)
                 )

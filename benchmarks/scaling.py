@@ -8,7 +8,6 @@ import re
 import socket
 import statistics
 import time
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 POPULATION, HIDDEN = 256, (32, 32, 32, 32)
@@ -44,7 +43,8 @@ def exchanged_bytes(step: Any) -> int:
     )
 
 
-def one_core(core: int, address: str, processes: int, process_id: int) -> dict[str, float]:
+def one_core(job: tuple[int, str, int, int]) -> dict[str, float]:
+    core, address, processes, process_id = job
     os.sched_setaffinity(0, {core})
     os.environ["JAX_PLATFORMS"] = "cpu"
     import jaxes
@@ -64,9 +64,10 @@ def on_cores(count: int) -> dict[str, float]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"localhost:{probe.getsockname()[1]}"
     cores = sorted(os.sched_getaffinity(0))[:count]
-    with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
-        runs = [pool.submit(one_core, core, address, count, n) for n, core in enumerate(cores)]
-        figures, *_ = [run.result() for run in runs]
+    jobs = [(core, address, count, n) for n, core in enumerate(cores)]
+    # Unordered, so that one process's error ends the other rather than waiting behind it.
+    with multiprocessing.get_context("spawn").Pool(count) as pool:
+        figures, *_ = pool.imap_unordered(one_core, jobs)
     print(f"{count} x one core:", *(f"\n  {name}: {value:g}" for name, value in figures.items()))
     return figures
 

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 # The tests' programs run only briefly, so most of their time would go to XLA's code generator.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
-# A shell starts a background job with Ctrl-C ignored, and the tests' own processes would inherit it.
+# A shell starts a background job with Ctrl-C ignored, and the tests' processes would inherit it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(

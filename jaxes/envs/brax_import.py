@@ -1,16 +1,19 @@
 """Import and construct brax's environments without its notices, on today's JAX."""
 
 import contextlib
+import functools
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import mujoco
 
 with contextlib.redirect_stdout(io.StringIO()):  # MJX prints that warp is not installed
     from brax import envs, fluid
+    from mujoco import mjx
 
 __all__ = ["envs", "quietly"]
 
@@ -40,4 +43,17 @@ class _NumpyForFluid:
         return jnp.clip(x, *bounds, **{k.removeprefix("a_"): v for k, v in named.items()})
 
 
+def _on_own_device(make: Callable[..., Any]) -> Callable[..., Any]:
+    """MJX puts its arrays on device 0, which in a cluster only process 0 can read."""
+
+    @functools.wraps(make)
+    def placed(*args: Any, **named: Any) -> Any:
+        if jax.process_count() > 1 and len(args) == 1:
+            named.setdefault("device", jax.local_devices()[0])
+        return make(*args, **named)
+
+    return placed
+
+
 fluid.jp = _NumpyForFluid()
+mjx.put_model, mjx.make_data = _on_own_device(mjx.put_model), _on_own_device(mjx.make_data)

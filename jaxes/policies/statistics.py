@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxes.sharding.devices import Devices
-
 _VARIANCE_FLOOR = 1e-6
 _CLIP = 10.0  # standard deviations; bounds a feature that was constant until now
 
@@ -56,10 +54,6 @@ class Moments(NamedTuple):
             mean,
         )
         return Moments(total, mean, squares)
-
-    def pooled_over(self, devices: Devices, keep: jax.Array) -> "Moments":
-        """As `pooled`, over every device's batch. Only each one's merged moments are sent."""
-        return devices.gather(self.pooled(keep)).pooled(jnp.ones(devices.count(), bool))
 
 
 class RunningStats(NamedTuple):

@@ -93,13 +93,20 @@ class Devices:
 
     def gather(self, tree: Any) -> Any:
         """Every device's values, [device, ...]."""
-
-        # Unlike `all_gather`, a sum is known by `shard_map` to be the same everywhere.
-        def gathered(x: jax.Array) -> jax.Array:
-            placed = jnp.zeros((self.count(), *x.shape), x.dtype).at[self.index()].set(x)
-            return placed if self.axis is None else jax.lax.psum(placed, self.axis).astype(x.dtype)
-
-        return jax.tree.map(gathered, tree)
+        leaves, structure = jax.tree.flatten(tree)
+        if self.axis is None or not leaves:
+            return jax.tree.map(lambda x: x[None], tree)
+        # As one message, since each exchange costs a round trip however small it is.
+        parts = [jnp.ravel(x).view(jnp.uint8) for x in leaves]
+        mine = jnp.concatenate(parts)
+        if self.mesh is not None:
+            everyones = jax.lax.all_gather(mine, self.axis)
+        else:  # the user's `shard_map` knows a sum, unlike `all_gather`, to be the same everywhere
+            placed = jnp.zeros((self.count(), len(mine)), jnp.uint8).at[self.index()].set(mine)
+            everyones = jax.lax.psum(placed, self.axis)
+        cut = jnp.split(everyones, np.cumsum([len(part) for part in parts[:-1]], dtype=int), axis=1)
+        pairs = zip(cut, leaves, strict=True)
+        return structure.unflatten(x.view(y.dtype).reshape(len(x), *y.shape) for x, y in pairs)
 
     def join(self, tree: Any, total: int) -> Any:
         """From each device's `share` of some rows to all `total` of them."""

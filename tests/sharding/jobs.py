@@ -21,6 +21,9 @@ JOBS = {
     "cma-es": lambda **on: jaxes.es(
         "Pendulum-v1", jaxes.MLP(**POLICY), "cma-es", population=7, max_steps=15, **on
     ),
+    "brax": lambda **on: jaxes.es(
+        "brax:inverted_pendulum", jaxes.MLP(**POLICY), population=6, max_steps=5, **on
+    ),
     "ppo": lambda **on: jaxes.ppo(
         "Pendulum-v1", jaxes.MLP(**POLICY), num_envs=8, unroll=8, minibatches=2, max_steps=6, **on
     ),

@@ -155,10 +155,12 @@ class ES:
             members, len(share), state.stats, self.devices.own(seeds), self.settings.chunk
         )
         counted = (share < size)[:, None] & jnp.isfinite(here.total_reward)
-        moments = None if here.moments is None else here.moments.pooled_over(self.devices, counted)
-        sent = here._replace(last_obs=None, moments=None)
+        merged = here.moments and jax.tree.map(lambda x: x[None], here.moments.pooled(counted))
+        sent = here._replace(last_obs=None, moments=merged)
         sent = sent if isinstance(player, Recorder) else sent._replace(carry=None)
-        played = self.devices.join(sent, size)._replace(moments=moments)
+        played = self.devices.join(sent, size)
+        if played.moments is not None:  # one row for each device
+            played = played._replace(moments=played.moments.pooled(played.moments.samples > 0))
         if isinstance(player, Recorder) and state.reference is not None:
             return played, player.collect(collect_key, played, state.reference)
         return played, None

@@ -15,7 +15,8 @@ _LEAST_STD = 1.0
 def moments_of(samples: Any, keep: jax.Array, devices: Devices) -> Moments:
     """Of every device's `samples`, whose leading axes are `keep`'s, where that is true."""
     zeros = jax.tree.map(jnp.zeros_like, samples)
-    return Moments(jnp.ones(keep.shape), samples, zeros).pooled_over(devices, keep)
+    here = Moments(jnp.ones(keep.shape), samples, zeros).pooled(keep)
+    return devices.gather(here).pooled(jnp.ones(devices.count(), bool))
 
 
 def absorb(stats: RunningStats, samples: Any, keep: jax.Array, devices: Devices) -> RunningStats:
