@@ -1,9 +1,7 @@
 """What the command, unlike the import, sets for the whole process."""
 
 import logging
-import os
 import sys
-from pathlib import Path
 
 _CACHE_BYTES = 2**30
 
@@ -11,11 +9,11 @@ _CACHE_BYTES = 2**30
 def start_jax(x64: bool) -> None:
     """Import JAX, with its compilation cache on unless the user has set one."""
     import jax
-    import platformdirs
+
+    from jaxes.settings.machine import cache_root
 
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        root = os.environ.get("JAXES_CACHE_DIR") or platformdirs.user_cache_dir("jaxes")
-        jax.config.update("jax_compilation_cache_dir", str(Path(root, "xla")))
+        jax.config.update("jax_compilation_cache_dir", str(cache_root() / "xla"))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
     if x64:

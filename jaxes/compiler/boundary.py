@@ -42,9 +42,13 @@ def jit_arrays(f: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def is_key(x: Any) -> bool:
+    """Whether anything with a dtype holds typed random keys."""
+    return bool(jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key))
+
+
 def key_impl(x: Any) -> Any:
-    is_key = jax.dtypes.issubdtype(jax.typeof(x).dtype, jax.dtypes.prng_key)
-    return jax.random.key_impl(x) if is_key else None
+    return jax.random.key_impl(x) if is_key(jax.typeof(x)) else None
 
 
 def raw_key(x: Any) -> Any:

@@ -2,13 +2,13 @@
 
 import contextlib
 import hashlib
-import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 import llvmlite
-import platformdirs
+
+from jaxes.settings.machine import cache_root
 
 _MOST_FILES = 1000
 _DIGEST_SIZE = 32
@@ -17,8 +17,7 @@ _DIGEST_SIZE = 32
 def cached(build: Callable[[], bytes], *inputs: str) -> bytes:
     """What `build` makes. `inputs` must hold everything but LLVM's version that affects it."""
     key = hashlib.sha256("\0".join([llvmlite.__version__, *inputs]).encode())
-    root = os.environ.get("JAXES_CACHE_DIR") or platformdirs.user_cache_dir("jaxes")
-    path = Path(root, "kernels", key.hexdigest())
+    path = cache_root() / "kernels" / key.hexdigest()
 
     def checksum(code: bytes) -> bytes:
         return hashlib.sha256(key.digest() + code).digest()

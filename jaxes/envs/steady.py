@@ -6,6 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxes.compiler.boundary import is_key
+
 
 def steady_types(reset: Callable[[jax.Array], Any], step: Callable[[jax.Array, Any], Any]) -> Any:
     """The shapes and dtypes that a state settles on, once stepping has promoted them.
@@ -21,14 +23,10 @@ def steady_types(reset: Callable[[jax.Array], Any], step: Callable[[jax.Array, A
 
 def cast_like(tree: Any, types: Any) -> Any:
     return jax.tree.map(
-        lambda x, like: x if _is_key(like) else jnp.asarray(x).astype(like.dtype), tree, types
+        lambda x, like: x if is_key(like) else jnp.asarray(x).astype(like.dtype), tree, types
     )
 
 
 def as_scalar(x: Any, dtype: Any) -> jax.Array:
     """Some environments give their reward or flags as an array of one element."""
     return jnp.reshape(x, ()).astype(dtype)
-
-
-def _is_key(x: Any) -> bool:
-    return bool(jnp.issubdtype(x.dtype, jax.dtypes.prng_key))

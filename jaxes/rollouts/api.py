@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxes.compiler.boundary import is_key
 from jaxes.envs import Env, make_env
 from jaxes.errors import JaxesError, check_count
 from jaxes.policies import Agent, Network, Policy, RunningStats
@@ -82,8 +83,7 @@ def typed_key(key: jax.Array) -> jax.Array:
     """Accept `jax.random.PRNGKey` as well as `jax.random.key`."""
     if not hasattr(key, "dtype"):
         raise JaxesError(f"expected a random key such as jax.random.key(0), not {key!r}")
-    is_typed = jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
-    return key if is_typed else jax.random.wrap_key_data(key)
+    return key if is_key(key) else jax.random.wrap_key_data(key)
 
 
 def with_horizon(env: Any, max_steps: int | None) -> Env:

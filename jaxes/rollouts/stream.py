@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxes.compiler import as_kernel
+from jaxes.compiler.boundary import is_key
 from jaxes.envs import Env
 from jaxes.policies.actions import output_size, to_action
 from jaxes.rollouts.engine import choose_engine, step_kernel
@@ -135,7 +136,7 @@ class Collector:
 
     def _map_keys(self, convert: Callable[[jax.Array, Any], jax.Array], streams: Stream) -> Stream:
         def leaf(x: jax.Array, like: Any) -> jax.Array:
-            return convert(x, like) if jnp.issubdtype(like.dtype, jax.dtypes.prng_key) else x
+            return convert(x, like) if is_key(like) else x
 
         return streams._replace(state=jax.tree.map(leaf, streams.state, self._state_types))
 

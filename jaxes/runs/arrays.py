@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxes.compiler.boundary import is_key
 from jaxes.errors import JaxesError
 
 Arrays = dict[str, Any]
@@ -17,9 +18,7 @@ def to_arrays(tree: Any) -> Arrays:
     for path, leaf in jax.tree.leaves_with_path(tree):
         leaf = jnp.asarray(leaf)
         if leaf.size:
-            arrays[jax.tree_util.keystr(path)] = (
-                jax.random.key_data(leaf) if _is_key(leaf) else leaf
-            )
+            arrays[jax.tree_util.keystr(path)] = jax.random.key_data(leaf) if is_key(leaf) else leaf
     return arrays
 
 
@@ -30,7 +29,7 @@ def from_arrays(arrays: Mapping[str, Any], like: Any) -> Any:
         if not wanted.size:
             return jnp.zeros(wanted.shape, wanted.dtype)
         array = arrays[jax.tree_util.keystr(path)]
-        if _is_key(wanted):
+        if is_key(wanted):
             return jax.random.wrap_key_data(array)
         return jnp.asarray(array, wanted.dtype)
 
@@ -43,7 +42,3 @@ def check_shapes(stored: Mapping[str, Any], wanted: Mapping[str, Any], problem: 
         has, needs = (tuple(x[name].shape) if name in x else "absent" for x in (stored, wanted))
         if has != needs:
             raise JaxesError(problem.replace("{}", f"{name} is {has} there and {needs} here"))
-
-
-def _is_key(x: Any) -> bool:
-    return bool(jnp.issubdtype(x.dtype, jax.dtypes.prng_key))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxes.rollouts.stream import choose
 from jaxes.runs.arrays import Arrays
 
 LONGEST_CHUNK = 256
@@ -46,14 +47,14 @@ def run_chunk(
         state, metrics = step(run.state)
         failed, stalled = metrics["all_failed"], jnp.asarray(metrics.get("stalled", False))
         columns = {name: past.at[run.done].set(metrics[name]) for name, past in run.metrics.items()}
-        state = _either(failed, run.state, state)
+        state = choose(failed, run.state, state)
         return Iterations(state, run.done + ~failed, columns, failed, stalled & ~failed)
 
     def judge(run: Iterations, past: Evaluations) -> Evaluations:
         agent, score = evaluate(run.state)
         score = jnp.where(jnp.isfinite(score), score, jnp.nan).astype(float)
         better = (score >= past.best_return) | jnp.isnan(past.best_return)
-        best = _either(better, (agent, score), (past.best, past.best_return))
+        best = choose(better, (agent, score), (past.best, past.best_return))
         return Evaluations(
             past.made.at[run.done].set(True), past.returns.at[run.done].set(score), *best
         )
@@ -83,7 +84,3 @@ def run_chunk(
     )
     start = (jnp.bool_(True), plan.first_evaluation, run, judged)
     return jax.lax.while_loop(lambda carry: carry[0], to_next_evaluation, start)[2:]
-
-
-def _either(condition: jax.Array, if_so: Any, if_not: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_so, if_not)

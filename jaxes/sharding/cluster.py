@@ -14,6 +14,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from jaxes.errors import JaxesError
+from jaxes.settings.machine import allowed_cores
 from jaxes.sharding.launch import LOOPBACK, Launch, find_launch
 
 # JAX's own would keep the others waiting 100 and 300 seconds for a process that has died.
@@ -49,20 +50,14 @@ def join_cluster(
         raise JaxesError(f"could not join the other processes: {error}") from None
     if launch.is_local:
         _keep_collectives_on_loopback()
-    place = np.uint32(zlib.crc32(f"{socket.gethostname()} {sorted(_cores())}".encode()))
+    place = np.uint32(zlib.crc32(f"{socket.gethostname()} {sorted(allowed_cores())}".encode()))
     with _without_stdout():  # Gloo announces each connection
         _sharing_cores[0] = int((multihost_utils.process_allgather(place) == place).sum())
 
 
 def own_cores() -> int:
     """This process's share of the cores that it may run on."""
-    return max(1, len(_cores()) // _sharing_cores[0])
-
-
-def _cores() -> set[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return os.sched_getaffinity(0)
-    return set(range(os.cpu_count() or 1))
+    return max(1, len(allowed_cores()) // _sharing_cores[0])
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ from jaxes.algorithms.es.noise import normal_rows
 from jaxes.algorithms.es.shaping import failures_last
 from jaxes.algorithms.es.strategy import Mutate, Population, Schedule, plain
 from jaxes.envs.steady import cast_like, steady_types
+from jaxes.rollouts.stream import choose
 
 # The fields in which evosax's states keep the size and shape of the search.
 _SPREAD = {"std", "sigma", "axis_std", "A", "B", "C", "D", "M", "v"}
@@ -46,7 +47,7 @@ class EvosaxSearch:
         with jax.default_matmul_precision("highest"):
             members, asked = self.algorithm.ask(key, state, self.params)
         if self._keeps_population:
-            members, asked = _where(_scored(state), (members, asked), (state.population, state))
+            members, asked = choose(_scored(state), (members, asked), (state.population, state))
         return Population(members.__getitem__, members), cast_like(asked, state)
 
     def tell(self, key: jax.Array, state: Any, population: Population, fitness: jax.Array) -> Any:
@@ -56,9 +57,9 @@ class EvosaxSearch:
         # When all members tie, the search moves on at random, and keeps its size and shape.
         flat = cost.min() == cost.max()
         names = _SPREAD.intersection(field.name for field in dataclasses.fields(state))
-        told = told.replace(**{n: _where(flat, getattr(state, n), getattr(told, n)) for n in names})
+        told = told.replace(**{n: choose(flat, getattr(state, n), getattr(told, n)) for n in names})
         if self._keeps_population:
-            told = _where(
+            told = choose(
                 _scored(state), told, self.algorithm.init(key, members, cost, self.params)
             )
         return cast_like(told, state)
@@ -90,7 +91,3 @@ class MutatedGA(EvosaxSearch):
 def _scored(state: Any) -> jax.Array:
     """evosax starts from a population with its fitness, so the first generation only scores it."""
     return state.best_fitness < jnp.inf
-
-
-def _where(condition: jax.Array, a: Any, b: Any) -> Any:
-    return jax.tree.map(lambda x, y: jnp.where(condition, x, y), a, b)

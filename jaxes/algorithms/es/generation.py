@@ -17,6 +17,7 @@ from jaxes.envs.steady import cast_like
 from jaxes.errors import JaxesError
 from jaxes.policies import Agent, Policy, RunningStats
 from jaxes.rollouts import Engine, Episode, Evaluator, typed_key
+from jaxes.rollouts.stream import choose
 from jaxes.settings.es import ESSettings
 from jaxes.sharding.devices import Devices
 
@@ -83,7 +84,7 @@ class ES:
 
         search = self.strategy.tell(tell_key, search, population, fitness)
         # With nothing to learn from, the search stays where it was.
-        search = jax.tree.map(lambda a, b: jnp.where(sound.any(), a, b), search, state.search)
+        search = choose(sound.any(), search, state.search)
         stats = state.stats
         if stats is not None and played.moments is not None:
             stats = stats.update(played.moments)

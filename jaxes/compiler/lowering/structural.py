@@ -104,7 +104,7 @@ def _empty(site: Site, **params: Any) -> Value:
     return site.filled(0, site.outputs[0])
 
 
-@rule("copy", "stop_gradient", "name", takes_stored=True)
+@rule("copy", "stop_gradient", "name", "pvary", takes_stored=True)
 def _same(site: Site, x: Value, **params: Any) -> Value:
     return x
 
@@ -112,8 +112,3 @@ def _same(site: Site, x: Value, **params: Any) -> Value:
 @rule("device_put", "optimization_barrier", takes_stored=True)
 def _all_same(site: Site, *values: Value, **params: Any) -> list[Value]:
     return list(values)
-
-
-@rule("pvary", takes_stored=True)
-def _marked_as_varying(site: Site, x: Value, **params: Any) -> Value:
-    return x

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 import numpy as np
 
+from jaxes.compiler.boundary import is_key
 from jaxes.compiler.failure import FuseError
 from jaxes.compiler.graph import Graph
 from jaxes.compiler.ir import U64, Node
@@ -49,7 +50,7 @@ class Strided(NamedTuple):
 
 def scalar_type(aval: Any) -> np.dtype:
     """A threefry key is carried as one 64-bit word."""
-    if jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key) and str(aval.dtype) == "key<fry>":
+    if is_key(aval) and str(aval.dtype) == "key<fry>":
         return U64
     if str(aval.dtype) in ("float32", "float64") or getattr(aval.dtype, "kind", "") in list("biu"):
         return np.dtype(aval.dtype)

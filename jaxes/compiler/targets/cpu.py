@@ -2,7 +2,6 @@
 
 import ctypes
 import hashlib
-import os
 import string
 from collections.abc import Callable
 from importlib import resources
@@ -16,6 +15,7 @@ from jaxes.compiler.ir import Program
 from jaxes.compiler.passes import Live
 from jaxes.compiler.targets.cpu_tile import ALIGNMENT, Tile
 from jaxes.compiler.targets.toolchain import Machine, host
+from jaxes.settings.machine import allowed_cores
 
 # Waking a thread takes some microseconds; this many vector operations take about ten.
 _LEAST_WORK_PER_THREAD = 60_000
@@ -120,4 +120,4 @@ def _register(machine: Machine, tile: str, launcher: str) -> str:
 
 
 def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return len(allowed_cores())
