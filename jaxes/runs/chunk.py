@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxes.rollouts.stream import choose
 from jaxes.runs.arrays import Arrays
+from jaxes.trees import choose
 
 LONGEST_CHUNK = 256
 
@@ -51,7 +51,9 @@ def run_chunk(
         return Iterations(state, run.done + ~failed, columns, failed, stalled & ~failed)
 
     def judge(run: Iterations, past: Evaluations) -> Evaluations:
-        agent, score = evaluate(run.state)
+        # Untied from `past`, XLA would move the evaluation out of its loop, and always run it.
+        state, past = jax.lax.optimization_barrier((run.state, past))
+        agent, score = evaluate(state)
         score = jnp.where(jnp.isfinite(score), score, jnp.nan).astype(float)
         better = (score >= past.best_return) | jnp.isnan(past.best_return)
         best = choose(better, (agent, score), (past.best, past.best_return))
