@@ -18,8 +18,6 @@ from jaxes.compiler.targets import cuda
 
 # LLVM needs most of a minute for this many.
 MOST_STATEMENTS = 160_000
-# A larger constant is passed to the kernel rather than written into it.
-_LARGEST_FOLDED_CONSTANT = 1024
 
 
 def fuse(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
@@ -58,17 +56,14 @@ def _bind(closed: Any, args: list[Any]) -> list[Any]:
     platform = _platform()
     if platform not in ("cpu", "cuda"):
         raise FuseError(f"kernels run on CPUs and NVIDIA GPUs, and this is a {platform} device")
-    passed = [
-        isinstance(x, jax.core.Tracer) or np.size(x) > _LARGEST_FOLDED_CONSTANT
-        for x in closed.consts
-    ]
     with np.errstate(all="ignore"):  # constants overflow as they would at run time
-        program, live = tighten_loops(lower(closed, passed))
+        program, captured = lower(closed)
+        program, live = tighten_loops(program)
     if (size := live.statements()) > MOST_STATEMENTS:
         raise FuseError(f"the program is too large: {size:,} statements, over {MOST_STATEMENTS:,}")
     if platform == "cuda":
         cuda.check(program, live)
-    args = [*(raw_key(x) for x, passes in zip(closed.consts, passed, strict=True) if passes), *args]
+    args = [*args, *map(raw_key, captured)]
     kernel = Kernel(program, live, tuple(closed.out_avals))
     return kernel_p.bind(*args, kernel=kernel, grid=Grid((), ((),) * len(args)))
 

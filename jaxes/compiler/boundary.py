@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxes.trees import is_key
+
 
 class Skeleton(NamedTuple):
     """A pytree without its arrays."""
@@ -40,11 +42,6 @@ def jit_arrays(f: Callable[..., Any]) -> Callable[..., Any]:
         return fused(skeleton, arrays)
 
     return call
-
-
-def is_key(x: Any) -> bool:
-    """Whether anything with a dtype holds typed random keys."""
-    return bool(jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key))
 
 
 def key_impl(x: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxes.compiler.failure import FuseError
-from jaxes.compiler.ir import BOOL, I32, Collection, Loop, Node
+from jaxes.compiler.ir import BOOL, I32, Buffer, Collection, Loop, Node
 from jaxes.compiler.simplify import COMMUTATIVE, simplify
 
 # Reached after a few seconds, so a program that is far too large is refused quickly.
@@ -20,6 +20,8 @@ class Graph:
         self.top = Loop()
         self.current = self.top  # the loop being built
         self.made = self.loops_made = 0
+        self.arguments: list[Buffer] = []
+        self.passed: dict[int, tuple[Any, Any]] = {}  # by id: a captured array, and its argument
         self._floor = self.top  # the innermost open branch
         self._operations = 0
         self._shared: dict[tuple[Any, ...], Any] = {}
@@ -35,6 +37,10 @@ class Graph:
 
     def data(self, values: np.ndarray) -> Node:
         return self.leaf("data", values.dtype, (values.size, values.tobytes()))
+
+    def argument(self, buffer: Buffer) -> Node:
+        self.arguments.append(buffer)
+        return self.leaf("argument", buffer.dtype, (buffer.size, len(self.arguments) - 1))
 
     def leaf(self, op: str, dtype: np.dtype, attr: Any, identity: Any = None) -> Node:
         key = (op, dtype, attr if identity is None else identity)

@@ -9,8 +9,10 @@ import jax.numpy as jnp
 from jax.extend import core
 from jax.interpreters import batching, mlir
 
+from jaxes.compiler.failure import FuseError
 from jaxes.compiler.grid import Grid
 from jaxes.compiler.ir import Program
+from jaxes.compiler.lowering.values import LARGEST_ARRAY
 from jaxes.compiler.passes import Live
 from jaxes.compiler.targets import cpu, cuda
 
@@ -46,6 +48,11 @@ def _result_types(*args: Any, kernel: Kernel, grid: Grid) -> list[Any]:
 def _batch(axis: Any, args: Any, dims: Any, *, kernel: Kernel, grid: Grid) -> tuple[Any, Any]:
     if all(dim is None for dim in dims):
         return kernel_p.bind(*args, kernel=kernel, grid=grid), [None] * len(kernel.results)
+    for buffer, dim in zip(kernel.program.arguments, dims, strict=True):
+        if dim is not None and buffer.size > LARGEST_ARRAY:
+            raise FuseError(
+                f"an array of {buffer.size:,} elements is too large, unless the batch shares it"
+            )
     moved = [
         x if dim is None else jnp.moveaxis(x, dim, 0) for x, dim in zip(args, dims, strict=True)
     ]

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxes.compiler.boundary import is_key
+from jaxes.trees import is_key
 
 
 def steady_types(reset: Callable[[jax.Array], Any], step: Callable[[jax.Array, Any], Any]) -> Any:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxes.envs import Discrete, Env, Transition
 from jaxes.policies import Moments, Policy, RunningStats
 from jaxes.sharding.devices import varying_like
+from jaxes.trees import all_finite
 
 Step = Callable[[jax.Array, Any, jax.Array], Transition]
 
@@ -76,7 +77,3 @@ def settle(
     sound = jnp.isfinite(total)
     ended = over | (so_far.length >= env.max_steps) | ~sound
     return so_far._replace(total_reward=jnp.where(sound, total, jnp.nan), last_obs=obs), ended
-
-
-def all_finite(tree: Any) -> jax.Array:
-    return jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves(tree)]).all()

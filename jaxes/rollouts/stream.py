@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 
 from jaxes.compiler import as_kernel
-from jaxes.compiler.boundary import is_key
 from jaxes.envs import Env
 from jaxes.policies.actions import output_size, to_action
 from jaxes.rollouts.engine import choose_engine, step_kernel
-from jaxes.rollouts.episode import Step, all_finite
+from jaxes.rollouts.episode import Step
 from jaxes.sharding.devices import varying_like
+from jaxes.trees import all_finite, choose, is_key
 
 # Outside a kernel, environments reset in groups of this share of the batch.
 _RESET_GROUPS = 16
@@ -139,11 +139,6 @@ class Collector:
             return convert(x, like) if is_key(like) else x
 
         return streams._replace(state=jax.tree.map(leaf, streams.state, self._state_types))
-
-
-def choose(condition: jax.Array, if_true: Any, if_false: Any) -> Any:
-    """`jnp.where` for pytrees."""
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 
 def _first(env: Env, key: jax.Array) -> Stream:

@@ -6,8 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxes.compiler.boundary import is_key
 from jaxes.errors import JaxesError
+from jaxes.trees import is_key
 
 Arrays = dict[str, Any]
 

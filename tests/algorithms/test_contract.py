@@ -18,7 +18,6 @@ from tests.algorithms.es.probes import (
     AIMING,
     assert_trees_close,
     assert_trees_equal,
-    quick_jit,
 )
 
 LINEAR, SMALL = MLP(hidden=()), MLP(hidden=(3,))
@@ -70,7 +69,7 @@ def trained(request):
 @functools.cache
 def train(case):
     algo = build(*CASES[case])
-    init, step = quick_jit(algo.init), quick_jit(algo.step)
+    init, step = jax.jit(algo.init), jax.jit(algo.step)
     states, metrics = [[init(key)] for key in KEYS], [[] for _ in KEYS]
     for history, log in zip(states, metrics, strict=True):
         for _ in range(ITERATIONS):
@@ -112,7 +111,7 @@ def test_a_scan_over_vmapped_seeds_equals_separate_loops(case):
     trained = train(case)
     algo = trained.algo
     scan = lambda key: jax.lax.scan(lambda s, _: algo.step(s), algo.init(key), length=3)[1]
-    together = quick_jit(jax.vmap(scan))(KEYS)
+    together = jax.jit(jax.vmap(scan))(KEYS)
     for name, values in together.items():
         apart = [[row[name] for row in log[:3]] for log in trained.metrics]
         assert_trees_close(values, np.array(apart), rtol=2e-3, atol=1e-4)

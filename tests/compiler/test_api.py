@@ -106,6 +106,20 @@ def test_what_cannot_be_compiled_is_named(f, message):
         jaxes.fuse(f)(normal(2, 3))
 
 
+def test_a_data_set_is_read_where_it_lies():
+    rows = normal(70_000, 8, 8)
+    look_up = jax.jit(
+        lambda i: jnp.asarray(rows)[i] + jnp.asarray(rows)[jnp.array([3, i]), 1].sum()
+    )
+    indices = np.array([0, 69_999, -1, 41_234, 70_000], np.int32)
+    assert_fuses(look_up, indices, atol=1e-6)
+    assert_fuses(lambda table, i: table[i] + table[5], rows, indices, in_axes=(None, 0))
+    with pytest.raises(jaxes.FuseError, match="too large for anything but indexing"):
+        jaxes.fuse(lambda i: jnp.max(rows) + i)(indices)
+    with pytest.raises(jaxes.FuseError, match="too large, unless the batch shares it"):
+        jaxes.fuse(lambda table, i: table[i])(rows[None], indices[:1])
+
+
 def test_a_long_program_is_refused_while_it_is_being_lowered(monkeypatch):
     monkeypatch.setattr(graph, "MOST_OPERATIONS", 1000)
     with pytest.raises(jaxes.FuseError, match="over 1,000 scalar operations"):

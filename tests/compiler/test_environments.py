@@ -14,7 +14,7 @@ BRAX = [
     "ant", "halfcheetah", "hopper", "humanoid", "humanoidstandup", "inverted_pendulum",
     "inverted_double_pendulum", "pusher", "reacher", "walker2d",
 ]  # fmt: skip
-# MNISTBandit needs a download.
+# MNISTBandit would download its images, so it has a test of its own.
 OTHER_GYMNAX = [
     name
     for name in env_names()
@@ -115,6 +115,14 @@ def test_resets_and_random_play_agree_with_vmap(name):
     keys = jax.random.split(jax.random.key(1), 20)
     expected = jax.jit(jax.vmap(play), compiler_options=QUICKLY)(keys)
     assert_same(jaxes.fuse(play)(keys), expected, rtol=1e-3, atol=1e-3)
+
+
+def test_mnist_bandit_fuses_with_a_data_set_of_the_real_size(monkeypatch):
+    rng = np.random.default_rng(0)
+    images = rng.integers(256, size=(60_000, 28, 28), dtype=np.uint8)
+    data = (images, images[:, 0, 0] % 10), None
+    monkeypatch.setattr("gymnax.utils.load_mnist.load_mnist", lambda: data)
+    test_resets_and_random_play_agree_with_vmap("MNISTBandit-bsuite")
 
 
 def test_parameters_can_differ_between_lanes():

@@ -8,7 +8,7 @@ from tests.compiler.compare import assert_fuses, normal
 
 
 def live_nodes(f, *args):
-    return tighten_loops(lower(jax.make_jaxpr(f)(*args), []))[1]
+    return tighten_loops(lower(jax.make_jaxpr(f)(*args))[0])[1]
 
 
 def depths(live, op):

@@ -8,14 +8,14 @@ import jaxes
 from jaxes import JaxesError
 from jaxes.envs import Box, Discrete
 from jaxes.policies import GRU, MLP, NETWORKS, Conv, ConvGRU, Policy
-from tests.algorithms.es.probes import KEY, Probe, quick_jit, run
+from tests.algorithms.es.probes import KEY, Probe, run
 
 IMAGE = Box.of(0, 1, (7, 6, 2))
 
 
 def fitted(module, space=IMAGE):
     policy = Policy(Probe(observation_space=space, action_space=Discrete(3)), module)
-    return policy, quick_jit(policy.init)(KEY)
+    return policy, jax.jit(policy.init)(KEY)
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -26,7 +26,7 @@ def test_only_recurrent_networks_remember(name):
         _, carry = policy.apply(params, None, jnp.full(IMAGE.shape, first), policy.initial_carry())
         return policy.apply(params, None, jnp.ones(IMAGE.shape), carry)[0]
 
-    a, b = quick_jit(jax.vmap(second_outputs))(jnp.array([0.0, 1.0]))
+    a, b = jax.jit(jax.vmap(second_outputs))(jnp.array([0.0, 1.0]))
     assert a.shape == (3,)
     assert np.allclose(a, b) == ("gru" not in name)
 
@@ -37,14 +37,14 @@ def test_a_convolution_equals_scipys():
     first, head = (layer["kernel"] for layer in params["params"].values())
     filters = np.moveaxis(first.reshape(3, 3, 2, 3), -1, 0)
     maps = np.dstack([scipy.signal.correlate(image, f, "valid")[::2, ::2] for f in filters])
-    outputs, _ = quick_jit(policy.apply)(params, None, image, ())
+    outputs, _ = jax.jit(policy.apply)(params, None, image, ())
     np.testing.assert_allclose(outputs, np.tanh(maps).ravel() @ head, atol=1e-5)
 
 
 def test_every_part_of_a_dict_observation_reaches_the_outputs():
     space = {"grey": Box.of(0, 1, (4, 4)), "speed": Box.of(0, 1, (2,)), "gear": Discrete(3)}
     policy, params = fitted(ConvGRU(hidden=(4,), channels=(2,)), space)
-    outputs = quick_jit(lambda obs: policy.apply(params, None, obs, policy.initial_carry())[0])
+    outputs = jax.jit(lambda obs: policy.apply(params, None, obs, policy.initial_carry())[0])
     blank = policy.blank_observation()
     for part in space:
         assert not np.allclose(outputs(blank | {part: blank[part] + 1}), outputs(blank))

@@ -46,6 +46,13 @@ def test_a_policy_that_cannot_be_compiled_still_steps_a_fused_environment():
     )
 
 
+def test_a_convolutional_policy_plays_inside_the_kernel():
+    env, policy = jaxes.make_env("Catch-bsuite"), jaxes.Conv(channels=(4,), hidden=())
+    fused, plain = (jaxes.es(env, policy, population=20, engine=e) for e in ("auto", "vmap"))
+    assert fused.engine == ("fused", "whole episodes")
+    assert first_generation(fused) == first_generation(plain)
+
+
 def test_a_tpu_falls_back_and_says_why(monkeypatch):
     monkeypatch.setattr(api, "_platform", lambda: "tpu")
     engine = jaxes.es(Clock()).engine

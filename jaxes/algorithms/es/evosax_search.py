@@ -12,7 +12,7 @@ from jaxes.algorithms.es.noise import normal_rows
 from jaxes.algorithms.es.shaping import failures_last
 from jaxes.algorithms.es.strategy import Mutate, Population, Schedule, plain
 from jaxes.envs.steady import cast_like, steady_types
-from jaxes.rollouts.stream import choose
+from jaxes.trees import choose
 
 # The fields in which evosax's states keep the size and shape of the search.
 _SPREAD = {"std", "sigma", "axis_std", "A", "B", "C", "D", "M", "v"}

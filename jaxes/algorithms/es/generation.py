@@ -17,9 +17,9 @@ from jaxes.envs.steady import cast_like
 from jaxes.errors import JaxesError
 from jaxes.policies import Agent, Policy, RunningStats
 from jaxes.rollouts import Engine, Episode, Evaluator, typed_key
-from jaxes.rollouts.stream import choose
 from jaxes.settings.es import ESSettings
 from jaxes.sharding.devices import Devices
+from jaxes.trees import choose
 
 
 class Progress(NamedTuple):

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from jaxes.algorithms.ppo.distributions import Categorical, Gaussian
 from jaxes.policies import Network, Policy, RunningStats
-from jaxes.rollouts.stream import choose
+from jaxes.trees import choose
 
 # A new policy's outputs start near zero, so that it tries every action in every state.
 _FIRST_OUTPUT_SCALE = 0.01

@@ -15,9 +15,10 @@ from jaxes.algorithms.ppo.scaling import absorb, moments_of, typical_size
 from jaxes.envs import Env
 from jaxes.policies import Agent, Policy, RunningStats
 from jaxes.rollouts import Engine, Evaluator, memory, typed_key
-from jaxes.rollouts.stream import Collector, Outcome, Steps, Stream, choose
+from jaxes.rollouts.stream import Collector, Outcome, Steps, Stream
 from jaxes.settings.ppo import PPOSettings
 from jaxes.sharding.devices import DIVIDED, SHARED, Devices
+from jaxes.trees import choose
 
 
 class Environments(NamedTuple):

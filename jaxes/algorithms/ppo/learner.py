@@ -12,9 +12,9 @@ from jaxes.algorithms.ppo.actor_critic import ActorCritic, Networks, Weights
 from jaxes.algorithms.ppo.loss import Experience, Objective
 from jaxes.algorithms.ppo.minibatches import deal, take_steps
 from jaxes.policies import RunningStats
-from jaxes.rollouts.stream import choose
 from jaxes.settings.ppo import PPOSettings
 from jaxes.sharding.devices import Devices
+from jaxes.trees import choose
 
 Metrics = dict[str, jax.Array]
 

@@ -2,6 +2,7 @@
 
 from jaxes.compiler.lowering import (  # noqa: F401
     control,
+    convolution,
     elementwise,
     indexing,
     linalg,

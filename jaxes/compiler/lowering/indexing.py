@@ -10,7 +10,7 @@ from jax.lax import GatherScatterMode
 from jaxes.compiler.failure import FuseError
 from jaxes.compiler.ir import BOOL
 from jaxes.compiler.lowering.interpreter import Site, rule
-from jaxes.compiler.lowering.values import Value, elements, flatten, from_nodes, rearranged
+from jaxes.compiler.lowering.values import Value, elements, flatten, from_nodes, sliced
 from jaxes.compiler.lowering.windows import Window, Write, place_window, reader, written
 
 
@@ -20,7 +20,7 @@ def _dynamic_slice(site: Site, x: Value, *corner: Value, slice_sizes: Any) -> Va
     known = [int(i.attr) for i in start if i is not None and i.op == "const"]
     if len(known) == len(start):
         window = tuple(slice(i, i + size) for i, size in zip(known, slice_sizes, strict=True))
-        return rearranged(x, lambda array: array[window])
+        return sliced(x, window)
     read = reader(x, slice_sizes)
     return from_nodes((read(start, within) for within in np.ndindex(site.shape)), site.shape)
 

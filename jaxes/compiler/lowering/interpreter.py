@@ -12,6 +12,7 @@ from jaxes.compiler.failure import FuseError
 from jaxes.compiler.graph import Graph
 from jaxes.compiler.ir import Buffer, Program
 from jaxes.compiler.lowering.values import (
+    LARGEST_ARRAY,
     Stored,
     Value,
     constant,
@@ -20,7 +21,9 @@ from jaxes.compiler.lowering.values import (
     scalar_type,
 )
 
-_LARGEST_ARRAY = 2**22
+_LARGEST_ARGUMENT = 2**31 - 1  # indices are 32 bits wide
+# A larger constant is passed to the kernel rather than written into it.
+_LARGEST_FOLDED_CONSTANT = 1024
 _MOST_NODES_IN_AN_ARRAY = 2**17
 
 
@@ -71,35 +74,34 @@ def rule(*primitives: str, takes_stored: bool = False) -> Callable[[Rule], Rule]
     return enter
 
 
-def lower(closed: Any, passed_consts: Sequence[bool]) -> Program:
-    """The program's arguments are the constants marked in `passed_consts`, then the jaxpr's own."""
-    graph, arguments = Graph(), list[Buffer]()
-
-    def argument(aval: Any) -> Value:
-        if scalar_type(aval) != aval.dtype:  # a key, which crosses into a kernel as its two words
-            words = argument(jax.ShapeDtypeStruct((*aval.shape, 2), np.uint32))
-            return RULES["random_wrap"](Site(graph, [], []), words)
-        buffer = _buffer(aval)
-        array = graph.leaf("argument", buffer.dtype, (buffer.size, len(arguments)))
-        arguments.append(buffer)
-        return Stored.whole(array, aval.shape)
-
-    jaxpr = closed.jaxpr
-    consts = [
-        argument(var.aval) if passed else constant(graph, value, var.aval)
-        for var, value, passed in zip(jaxpr.constvars, closed.consts, passed_consts, strict=True)
-    ]
-    values = _evaluate(graph, jaxpr, consts, [argument(var.aval) for var in jaxpr.invars])
-    results = [_buffer(var.aval) for var in jaxpr.outvars]
-    return Program(graph, arguments, results, [flatten([value]) for value in values])
+def lower(closed: Any) -> tuple[Program, list[Any]]:
+    """The program, and the constants that it takes after the jaxpr's own arguments."""
+    graph = Graph()
+    values = run(graph, closed, [_argument(graph, var.aval) for var in closed.jaxpr.invars])
+    results = [_buffer(var.aval) for var in closed.jaxpr.outvars]
+    program = Program(graph, graph.arguments, results, [flatten([value]) for value in values])
+    return program, [x for x, _ in graph.passed.values()]
 
 
 def run(graph: Graph, closed: Any, args: Sequence[Value]) -> list[Value]:
     jaxpr, values = getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())
-    for var in jaxpr.constvars:
-        _buffer(var.aval)  # refuses one that is too large to write into the kernel
-    consts = [constant(graph, x, var.aval) for var, x in zip(jaxpr.constvars, values, strict=True)]
+    consts = [_captured(graph, x, var.aval) for var, x in zip(jaxpr.constvars, values, strict=True)]
     return _evaluate(graph, jaxpr, consts, args)
+
+
+def _captured(graph: Graph, x: Any, aval: Any) -> Value:
+    if not isinstance(x, jax.core.Tracer) and math.prod(aval.shape) <= _LARGEST_FOLDED_CONSTANT:
+        return constant(graph, x, aval)
+    if id(x) not in graph.passed:
+        graph.passed[id(x)] = (x, _argument(graph, aval))
+    return graph.passed[id(x)][1]
+
+
+def _argument(graph: Graph, aval: Any) -> Value:
+    if scalar_type(aval) != aval.dtype:  # a key, which crosses into a kernel as its two words
+        words = _argument(graph, jax.ShapeDtypeStruct((*aval.shape, 2), np.uint32))
+        return RULES["random_wrap"](Site(graph, [], []), words)
+    return Stored.whole(graph.argument(_buffer(aval, _LARGEST_ARGUMENT)), aval.shape)
 
 
 def _evaluate(
@@ -108,7 +110,7 @@ def _evaluate(
     known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*consts, *args], strict=True))
 
     def read(atom: Any) -> Value:
-        return constant(graph, atom.val, atom.aval) if isinstance(atom, Literal) else known[atom]
+        return _captured(graph, atom.val, atom.aval) if isinstance(atom, Literal) else known[atom]
 
     for equation in _needed(jaxpr):
         site = Site(graph, [v.aval for v in equation.invars], [v.aval for v in equation.outvars])
@@ -140,8 +142,8 @@ def _needed(jaxpr: Any) -> list[Any]:
     return equations[::-1]
 
 
-def _buffer(aval: Any) -> Buffer:
+def _buffer(aval: Any, largest: int = LARGEST_ARRAY) -> Buffer:
     size = math.prod(aval.shape)
-    if size > _LARGEST_ARRAY:
+    if size > largest:
         raise FuseError(f"an array of shape {aval.shape} is too large")
     return Buffer(scalar_type(aval), size)

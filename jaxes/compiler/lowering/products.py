@@ -1,7 +1,7 @@
 """The rule for matrix products: unrolled when small, and as loops over memory when not."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from jaxes.compiler.lowering.values import (
     strided,
 )
 
-_MOST_UNROLLED_PRODUCTS = 200
+MOST_UNROLLED_PRODUCTS = 200
 # Enough running sums to hide a multiply-add's latency, and few enough to stay in registers.
 _SUMS_AT_ONCE = 16
 
@@ -56,7 +56,7 @@ def _matrix(x: Value, number: int) -> Value:
 def _product(a: Value, b: Value) -> Value:
     """[m, k] and [n, k] to [m, n]."""
     (m, k), n = a.shape, b.shape[0]
-    if m * n * k * _share_not_zero(a) * _share_not_zero(b) <= _MOST_UNROLLED_PRODUCTS or k == 1:
+    if m * n * k * _share_not_zero(a) * _share_not_zero(b) <= MOST_UNROLLED_PRODUCTS or k == 1:
         a, b = elements(a), elements(b)
         return from_nodes((dot(row, column) for row in a for column in b), (m, n))
     return _looped(a, b) if n >= m else rearranged(_looped(b, a), np.transpose)
@@ -77,9 +77,14 @@ def _share_not_zero(x: Value) -> float:
 
 
 def _looped(a: Value, b: Value) -> Value:
-    (m, k), n = a.shape, b.shape[0]
-    left, right = strided(a), strided(b)
-    graph = left.array.graph
+    left = strided(a)
+    return looped_product(lambda row, i: left.read([row, i], [0, 0]), a.shape[0], b)
+
+
+def looped_product(left: Callable[[Node, Node], Node], m: int, b: Value) -> Value:
+    """[m, n], from `b` [n, k] and a function that reads an element of the other matrix, [m, k]."""
+    (n, k), right = b.shape, strided(b)
+    graph = right.array.graph
     blocks = -(-n // _SUMS_AT_ONCE)
     width = -(-n // blocks)
 
@@ -88,11 +93,11 @@ def _looped(a: Value, b: Value) -> Value:
         row, column = number / blocks, (number.apply("rem", blocks) * width).apply("min", n - width)
 
         def accumulate(i: Node, sums: list[Node]) -> tuple[list[Node], list[Collection]]:
-            x = left.read([row, i], [0, 0])
+            x = left(row, i)
             terms = (multiply(x, right.read([column, i], [j, 0])) for j in range(width))
             return [add(total, term) for total, term in zip(sums, terms, strict=True)], []
 
-        sums, _ = graph.repeat(k, [graph.const(0, left.array.dtype)] * width, accumulate)
+        sums, _ = graph.repeat(k, [graph.const(0, right.array.dtype)] * width, accumulate)
         return [], [Collection(m * n, row * n + column, sums)]
 
     _, (result,) = graph.repeat(m * blocks, [], block)

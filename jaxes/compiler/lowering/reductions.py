@@ -39,7 +39,7 @@ def from_rows(lines: Sequence[Sequence[Node]], shape: Sequence[int], axis: int) 
     return np.moveaxis(from_nodes(itertools.chain(*lines), moved), -1, axis)
 
 
-def _reduced(site: Site, f: Callable[[list[Node]], Node], x: Value, axes: Sequence[int]) -> Value:
+def reduced(site: Site, f: Callable[[list[Node]], Node], x: Value, axes: Sequence[int]) -> Value:
     length = math.prod(x.shape[axis] for axis in axes)
     if math.prod(x.shape) <= LARGEST_UNROLLED or length > LARGEST_BLOCK:
         return from_nodes(map(f, rows(elements(x), axes)), site.shape)
@@ -48,7 +48,7 @@ def _reduced(site: Site, f: Callable[[list[Node]], Node], x: Value, axes: Sequen
     return Stored.whole(by_blocks(lambda row: [f(row)], [moved], len(others)), site.shape)
 
 
-def _extreme(dtype: np.dtype, highest: bool) -> Any:
+def extreme(dtype: np.dtype, highest: bool) -> Any:
     if dtype == BOOL:
         return highest
     if dtype.kind == "f":
@@ -60,7 +60,7 @@ def _enter_reduction(name: str, combine: Combine, identity: Callable[[np.dtype],
     @rule(name, takes_stored=True)
     def _(site: Site, x: Value, *, axes: Any, **params: Any) -> Value:
         nothing = [site.graph.const(identity(site.dtype), site.dtype)]
-        return _reduced(site, lambda row: pairwise(combine, row or nothing), x, axes)
+        return reduced(site, lambda row: pairwise(combine, row or nothing), x, axes)
 
 
 def _enter_running(name: str, combine: Combine) -> None:
@@ -88,13 +88,13 @@ def _enter_search(name: str, beats: Combine) -> None:
             numbered = [(node, site.graph.const(i, site.dtype)) for i, node in enumerate(row)]
             return pairwise(better, numbered)[1]
 
-        return _reduced(site, best, x, axes)
+        return reduced(site, best, x, axes)
 
 
 _enter_reduction("reduce_sum", add, lambda dtype: 0)
 _enter_reduction("reduce_prod", multiply, lambda dtype: 1)
-_enter_reduction("reduce_max", maximum, lambda dtype: _extreme(dtype, highest=False))
-_enter_reduction("reduce_min", minimum, lambda dtype: _extreme(dtype, highest=True))
+_enter_reduction("reduce_max", maximum, lambda dtype: extreme(dtype, highest=False))
+_enter_reduction("reduce_min", minimum, lambda dtype: extreme(dtype, highest=True))
 _enter_reduction("reduce_and", operator.and_, lambda dtype: ~dtype.type(0))
 _enter_reduction("reduce_or", operator.or_, lambda dtype: 0)
 _enter_reduction("reduce_xor", operator.xor, lambda dtype: 0)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxes.compiler.lowering.interpreter import Site, rule
-from jaxes.compiler.lowering.values import Value, constant, rearranged
+from jaxes.compiler.lowering.values import Value, constant, rearranged, sliced
 
 
 def _moves(primitive: str) -> Callable[[Callable[..., Any]], None]:
@@ -52,9 +52,9 @@ def _tile(x: np.ndarray, out: Any, *, reps: Any) -> Any:
     return np.tile(x, reps)
 
 
-@_moves("slice")
-def _slice(x: np.ndarray, out: Any, *, start_indices: Any, limit_indices: Any, strides: Any) -> Any:
-    return x[tuple(map(slice, start_indices, limit_indices, strides or [1] * x.ndim))]
+@rule("slice", takes_stored=True)
+def _slice(site: Site, x: Value, *, start_indices: Any, limit_indices: Any, strides: Any) -> Value:
+    return sliced(x, tuple(map(slice, start_indices, limit_indices, strides or [1] * len(x.shape))))
 
 
 @rule("split", takes_stored=True)
@@ -84,12 +84,21 @@ def _stack(site: Site, *parts: np.ndarray, axis: int) -> Value:
 
 @rule("pad")
 def _pad(site: Site, x: np.ndarray, fill: np.ndarray, *, padding_config: Any) -> Value:
-    padded = np.full(site.shape, fill)
+    return pad(x, fill, padding_config)
+
+
+def pad(x: np.ndarray, fill: np.ndarray, padding_config: Any) -> np.ndarray:
+    """`lax.pad`: each axis has a margin before and after, perhaps negative, and a gap between."""
+    shape = [
+        low + high + size + gap * max(size - 1, 0)
+        for size, (low, high, gap) in zip(x.shape, padding_config, strict=True)
+    ]
+    padded = np.full(shape, fill)
     for source in np.ndindex(x.shape):
         target = [
             low + i * (gap + 1) for i, (low, _, gap) in zip(source, padding_config, strict=True)
         ]
-        if all(0 <= i < size for i, size in zip(target, site.shape, strict=True)):
+        if all(0 <= i < size for i, size in zip(target, shape, strict=True)):
             padded[tuple(target)] = x[source]
     return padded
 

@@ -7,25 +7,40 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 import numpy as np
 
-from jaxes.compiler.boundary import is_key
 from jaxes.compiler.failure import FuseError
 from jaxes.compiler.graph import Graph
 from jaxes.compiler.ir import U64, Node
+from jaxes.trees import is_key
+
+LARGEST_ARRAY = 2**22
 
 
-class Stored(NamedTuple):
+class Stored:
     """Elements of an IR array, at `offsets`. They become nodes only if something needs them."""
 
-    array: Node
-    offsets: np.ndarray
+    def __init__(self, array: Node, offsets: np.ndarray) -> None:
+        self.array, self._offsets, self.shape = array, offsets, offsets.shape
 
-    @classmethod
-    def whole(cls, array: Node, shape: Sequence[int]) -> "Stored":
-        return cls(array, np.arange(math.prod(shape)).reshape(shape))
+    @staticmethod
+    def whole(array: Node, shape: Sequence[int]) -> "Stored":
+        if math.prod(shape) > LARGEST_ARRAY:
+            return Vast(array, shape)
+        return Stored(array, np.arange(math.prod(shape)).reshape(shape))
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self.offsets.shape
+    def offsets(self) -> np.ndarray:
+        return self._offsets
+
+
+class Vast(Stored):
+    """A whole array with too many elements to list, such as a data set. It can only be indexed."""
+
+    def __init__(self, array: Node, shape: Sequence[int]) -> None:
+        self.array, self.shape = array, tuple(shape)
+
+    @property
+    def offsets(self) -> np.ndarray:
+        raise FuseError(f"an array of shape {self.shape} is too large for anything but indexing")
 
 
 Value: TypeAlias = np.ndarray | Stored
@@ -98,6 +113,13 @@ def rearranged(value: Value, move: Callable[[np.ndarray], Any]) -> Value:
     return elements(move(value))
 
 
+def sliced(value: Value, window: tuple[slice, ...]) -> Value:
+    if not isinstance(value, Vast):
+        return rearranged(value, lambda array: array[window])
+    axes = (np.arange(*part.indices(size)) for part, size in zip(window, value.shape, strict=True))
+    return Stored(value.array, np.asarray(np.ravel_multi_index(np.ix_(*axes), value.shape)))
+
+
 def each(f: Callable[..., Any], *values: Value, outputs: int = 1) -> Any:
     """Apply `f` to nodes, element by element, with broadcasting."""
     results = np.frompyfunc(f, len(values), outputs)(*map(elements, values))
@@ -106,6 +128,9 @@ def each(f: Callable[..., Any], *values: Value, outputs: int = 1) -> Any:
 
 def strided(value: Value) -> Strided:
     """`value` in memory: where it already lies if that is evenly spaced, or else in a new table."""
+    if isinstance(value, Vast):
+        strides = (math.prod(value.shape[axis + 1 :]) for axis in range(len(value.shape)))
+        return Strided(value.array, 0, tuple(strides))
     stored = value if isinstance(value, Stored) else _as_stored(value)
     if stored is not None and (found := _evenly_spaced(stored)) is not None:
         return found
@@ -114,7 +139,7 @@ def strided(value: Value) -> Strided:
     distinct = rearranged(value, lambda x: x[tuple(slice(None if step else 1) for step in steps)])
     nodes = flatten([distinct])
     table = Stored.whole(nodes[0].graph.table(nodes), distinct.shape)
-    packed = _evenly_spaced(table._replace(offsets=np.broadcast_to(table.offsets, value.shape)))
+    packed = _evenly_spaced(Stored(table.array, np.broadcast_to(table.offsets, value.shape)))
     assert packed is not None
     return packed
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxes.compiler.ir import BOOL, I32, Collection, Node
 from jaxes.compiler.lowering.interpreter import Site
-from jaxes.compiler.lowering.values import Stored, Strided, Value, strided
+from jaxes.compiler.lowering.values import Stored, Strided, Value, Vast, strided
 
 # Choosing among this few elements is faster than storing them and gathering one back.
 _MOST_CHOICES = 8
@@ -52,6 +52,15 @@ def _positions(
         yield tuple(i for i, _ in choice), [test for _, tests in choice for test in tests]
 
 
+def _choices(start: Start, shape: Sequence[int], sizes: Sequence[int]) -> int:
+    """How many such places there are."""
+    return math.prod(
+        length - size + 1
+        for index, length, size in zip(start, shape, sizes, strict=True)
+        if index is not None and index.op != "const"
+    )
+
+
 def _all(first: Node, tests: list[Node]) -> Node:
     for test in tests:
         first &= test
@@ -62,13 +71,11 @@ def reader(x: Value, sizes: Sequence[int]) -> Callable[[Start, Sequence[int]], N
     memory: list[Strided] = []
 
     def read(start: Start, within: Sequence[int]) -> Node:
-        places = list(
-            itertools.islice(_positions(start, within, x.shape, sizes), _MOST_CHOICES + 1)
-        )
-        if len(places) > _MOST_CHOICES:
+        if _choices(start, x.shape, sizes) > _MOST_CHOICES or isinstance(x, Vast):
             if not memory:
                 memory.append(strided(x))
             return memory[0].read(start, within)
+        places = list(_positions(start, within, x.shape, sizes))
         found = _element(x, places[0][0])
         for place, tests in places[1:]:
             found = _all(tests[0], tests[1:]).choose(_element(x, place), found)
@@ -93,14 +100,7 @@ class Write(NamedTuple):
 
 def written(x: np.ndarray, writes: list[Write], sizes: Sequence[int], merge: str | None) -> Value:
     """`x` after `writes`, in order. Each is a choice at every place that it could reach."""
-    choices = sum(
-        math.prod(
-            length - size + 1
-            for index, length, size in zip(window.start, x.shape, sizes, strict=True)
-            if index is not None and index.op != "const"
-        )
-        for window, _, _ in writes
-    )
+    choices = sum(_choices(write.window.start, x.shape, sizes) for write in writes)
     if choices > _MOST_WRITE_CHOICES + 2 * x.size + 4 * len(writes):
         return _written_in_memory(x, writes, merge)
     result = x.copy()

@@ -53,7 +53,6 @@ class HostEnv(Env):
     is_custom: bool = False
     workers: int | None = None
     on_host: bool = True
-    on_host = True
 
     def __post_init__(self) -> None:
         check_count("max_steps", self.max_steps)

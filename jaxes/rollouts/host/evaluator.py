@@ -19,8 +19,8 @@ from jaxes.rollouts.evaluator import Evaluator
 from jaxes.rollouts.host.block_program import block_program
 from jaxes.rollouts.host.callbacks import on_host, seeds_of
 from jaxes.rollouts.host.remote import Remote, host_engine
-from jaxes.rollouts.stream import choose
 from jaxes.sharding.devices import varying_like
+from jaxes.trees import choose
 
 # A core is estimated to take as long over this many weights as a round trip to an accelerator.
 MOST_WEIGHTS_IN_A_WORKER = {"cpu": float("inf"), "accelerator": 500_000}

@@ -20,8 +20,8 @@ from jaxes.rollouts.stream import (
     Steps,
     Stream,
     account_step,
-    choose,
 )
+from jaxes.trees import choose
 
 
 class HostCollector(Collector):

@@ -8,9 +8,9 @@ import numpy as np
 from jaxes.algorithms.es import es
 from jaxes.envs import Box
 from jaxes.policies import MLP
-from tests.algorithms.ppo.probes import Probe, quick_jit
+from tests.algorithms.ppo.probes import Probe
 
-__all__ = ["Probe", "quick_jit"]
+__all__ = ["Probe"]
 
 KEY = jax.random.key(0)
 FREE_PAIR = Box.of(-np.inf, np.inf, (2,))
@@ -33,7 +33,7 @@ def small_es(env=AIMING, policy=None, strategy="openai-es", **settings):
 def run(algo, generations, key=KEY):
     """The last state, and the metrics of every generation."""
     scan = lambda key: jax.lax.scan(lambda s, _: algo.step(s), algo.init(key), length=generations)
-    return quick_jit(scan)(key)
+    return jax.jit(scan)(key)
 
 
 class _Vector(nn.Module):
@@ -65,7 +65,7 @@ def climb(search, fitness_of, start, generations, key=KEY):
 
 
 def quick_climb(*arguments):
-    return quick_jit(lambda: climb(*arguments))()
+    return jax.jit(lambda: climb(*arguments))()
 
 
 def assert_trees_close(a, b, **tolerances):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from evosax.algorithms import CMA_ES
 
-from tests.algorithms.es.probes import KEY, climb, generation, quick_climb, quick_jit, search_of
+from tests.algorithms.es.probes import KEY, climb, generation, quick_climb, search_of
 
 SIZE, POPULATION, SIGMA, TARGET = 10, 16, 0.5, 1e-6
 SCALES = 1e6 ** np.linspace(0, 1, SIZE, dtype=np.float32)
@@ -32,7 +32,7 @@ def test_it_needs_as_many_evaluations_as_pycma(cost, start, generations):
     fitness = lambda key: climb(
         search, lambda x: -cost(x), jnp.full(SIZE, start), generations, key
     )[1][1]
-    reached = -quick_jit(jax.vmap(fitness))(jax.random.split(KEY, 7)).max(2) <= TARGET
+    reached = -jax.jit(jax.vmap(fitness))(jax.random.split(KEY, 7)).max(2) <= TARGET
     ours = np.where(reached.any(1), (reached.argmax(1) + 1) * POPULATION, np.inf)
     theirs = [pycma_evaluations(cost, start, seed) for seed in range(1, 8)]
     assert np.median(ours) == pytest.approx(np.median(theirs), rel=0.25)
@@ -66,7 +66,7 @@ def test_the_factor_follows_evosaxs_update_of_the_whole_matrix(size, population)
     with jax.enable_x64():
         search = search_of("cma-es", size, population=population)
         stock = CMA_ES(population, jnp.zeros(size))
-        ours, theirs = jax.device_get(quick_jit(both)(jax.random.key(0)))
+        ours, theirs = jax.device_get(jax.jit(both)(jax.random.key(0)))
     factor = ours.std * ours.A
     np.testing.assert_allclose(ours.mean, theirs.mean, atol=1e-12)
     np.testing.assert_allclose(factor @ factor.T, theirs.std**2 * theirs.C, atol=1e-12)
@@ -90,5 +90,5 @@ def test_long_runs_stay_finite_on_an_endless_slope_a_ridge_and_noise(population)
         fitness_of = lambda x: jnp.stack([x[0], -(x[0] ** 2), jnp.sin(1e3 * x.sum())])[kind]
         return climb(search, fitness_of, jnp.ones(4), 2000)[0]
 
-    states = quick_jit(jax.vmap(last_state))(jnp.arange(3))
+    states = jax.jit(jax.vmap(last_state))(jnp.arange(3))
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(states))

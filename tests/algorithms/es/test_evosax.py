@@ -9,7 +9,6 @@ from tests.algorithms.es.probes import (
     KEY,
     generation,
     quick_climb,
-    quick_jit,
     run,
     search_of,
     small_es,
@@ -59,7 +58,7 @@ def test_the_users_own_subclass_runs():
 )
 def test_sigma_is_about_the_noise_on_each_weight(strategy):
     search = search_of(strategy, SIZE, sigma=0.01)
-    members = quick_jit(lambda: search.ask(KEY, search.init(KEY, START))[0].drawn)()
+    members = jax.jit(lambda: search.ask(KEY, search.init(KEY, START))[0].drawn)()
     assert 0.006 < members.std(0).mean() < 0.015
 
 

@@ -11,7 +11,6 @@ from tests.algorithms.es.probes import (
     aiming,
     assert_trees_close,
     assert_trees_equal,
-    quick_jit,
     run,
     small_es,
 )
@@ -62,8 +61,8 @@ def test_failed_members_rank_last_and_the_run_goes_on(strategy):
 @each_kind
 def test_when_all_members_fail_nothing_changes(kind):
     algo = small_es(aiming(reward=lambda state, action: jnp.nan), **kind)
-    before = quick_jit(algo.init)(KEY)
-    after, metrics = quick_jit(algo.step)(before)
+    before = jax.jit(algo.init)(KEY)
+    after, metrics = jax.jit(algo.step)(before)
     assert metrics["all_failed"]
     assert metrics["failed"] == 16
     assert np.isnan(metrics["return_mean"])
@@ -100,7 +99,7 @@ def test_a_vmapped_sweep_of_traced_settings_equals_a_plain_run(settings_of):
         algo = small_es(**settings_of(sigma, rate))
         return jax.lax.scan(lambda s, _: algo.step(s), algo.init(KEY), length=4)[1]["return_mean"]
 
-    swept = quick_jit(jax.vmap(returns))(jnp.array([0.1, 0.4]), jnp.array([0.01, 0.2]))
+    swept = jax.jit(jax.vmap(returns))(jnp.array([0.1, 0.4]), jnp.array([0.01, 0.2]))
     plain = run(small_es(**settings_of(0.4, 0.2)), 4)[1]["return_mean"]
     np.testing.assert_allclose(swept[1], plain, rtol=1e-4)
     assert not np.allclose(swept[0], plain, rtol=1e-2)
@@ -111,7 +110,7 @@ def test_training_starts_from_an_agent(kind):
     teacher = small_es()
     agent = teacher.agent(run(teacher, 2)[0])
     pupil = small_es(**kind)
-    started = quick_jit(lambda: pupil.agent(pupil.init(jax.random.key(5), agent)))()
+    started = jax.jit(lambda: pupil.agent(pupil.init(jax.random.key(5), agent)))()
     assert_trees_equal((started.params, started.stats), (agent.params, agent.stats))
 
 

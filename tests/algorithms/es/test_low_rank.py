@@ -11,7 +11,7 @@ from jaxes.policies import GRU, MLP
 from jaxes.policies.low_rank import Factors
 from jaxes.rollouts import memory
 from tests.algorithms.es.modules import MODULES
-from tests.algorithms.es.probes import KEY, assert_trees_close, quick_jit, small_es
+from tests.algorithms.es.probes import KEY, assert_trees_close, small_es
 
 OBS = jnp.array([0.3, -1.2])
 
@@ -42,14 +42,14 @@ def test_it_equals_a_forward_pass_with_the_weights_written_out(module):
         dense = jax.vmap(lambda p: algo.policy.apply(p, None, OBS, carry))
         return factored(members), dense(written_out(*members))
 
-    factored, dense = quick_jit(both)()
+    factored, dense = jax.jit(both)()
     assert_trees_close(factored, dense, atol=1e-5)
     assert dense[0].std(0).min() > 0.01
 
 
 def test_steps_are_mirrored_of_the_given_rank_and_sigma_on_each_weight():
     algo = small_es(policy=MLP(hidden=(6, 6)), rank=2, sigma=0.3, population=4000)
-    steps = quick_jit(lambda: flat_steps(*asked(algo)[::2]))()
+    steps = jax.jit(lambda: flat_steps(*asked(algo)[::2]))()
     np.testing.assert_allclose(steps[0::2], -steps[1::2], atol=1e-6)
     np.testing.assert_allclose(steps.std(0), 0.3, rtol=0.12)
     square = algo.policy.unravel(steps[0])["params"]["Dense_1"]["kernel"]
@@ -67,7 +67,7 @@ def test_the_update_is_the_weighted_sum_of_the_written_out_steps(monkeypatch, pa
         moved = algo.strategy.tell(KEY, state, population, jnp.asarray(ranks)).mean - state.mean
         return moved, ranks @ flat_steps(state, members) / (16 * 0.5**2)
 
-    np.testing.assert_allclose(*quick_jit(both)(), atol=1e-5)
+    np.testing.assert_allclose(*jax.jit(both)(), atol=1e-5)
 
 
 @pytest.mark.parametrize("module", [MLP(hidden=(64, 64)), GRU(hidden=(64, 64))], ids=["mlp", "gru"])

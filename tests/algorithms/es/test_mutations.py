@@ -11,7 +11,7 @@ from jaxes.algorithms.es.mutations import MUTATIONS, SafeMutation, layer_numbers
 from jaxes.algorithms.es.reference import Reference
 from jaxes.policies import GRU, MLP, Policy
 from jaxes.rollouts import memory
-from tests.algorithms.es.probes import AIMING, KEY, quick_jit, small_es
+from tests.algorithms.es.probes import AIMING, KEY, small_es
 
 SIGMA = 0.05
 
@@ -22,7 +22,7 @@ class Case:
     def __init__(self, module, lengths):
         self.policy, self.lengths = Policy(AIMING, module), lengths
         random = np.random.default_rng(0)
-        self.weights, self.unravel = ravel_pytree(quick_jit(self.policy.init)(KEY))
+        self.weights, self.unravel = ravel_pytree(jax.jit(self.policy.init)(KEY))
         self.noise = np.float32(random.normal(size=(6, self.policy.size)))
         self.obs = np.float32(random.normal(size=(len(lengths), max(lengths), 2)))
         self.obs[..., 1] = 0  # so that some weights have no effect at all
@@ -32,7 +32,7 @@ class Case:
         )
         live = np.arange(max(lengths)) < np.array(lengths)[:, None]
         self.reference = Reference(self.obs, self.carries, live)
-        self.outputs = quick_jit(self._outputs)
+        self.outputs = jax.jit(self._outputs)
 
     def _outputs(self, weights):
         rows = []
@@ -45,7 +45,7 @@ class Case:
 
     @functools.cached_property
     def jacobian(self):
-        return np.asarray(quick_jit(jax.jacfwd(self._outputs))(self.weights))
+        return np.asarray(jax.jit(jax.jacfwd(self._outputs))(self.weights))
 
     def change(self, step):
         moved = self.outputs(self.weights + step) - self.outputs(self.weights)
@@ -55,7 +55,7 @@ class Case:
         return SafeMutation(name, 7, self.policy, None, self.reference)
 
     def steps(self, name, sigma=SIGMA):
-        return quick_jit(self.mutation(name))(self.weights, self.noise, sigma)
+        return jax.jit(self.mutation(name))(self.weights, self.noise, sigma)
 
     def divided(self, sensitivity):
         used = np.where(sensitivity == 0, 1, np.maximum(sensitivity, 0.01))
@@ -87,7 +87,7 @@ def test_first_order_steps_follow_the_explicit_jacobian(case, name, of):
 def test_second_order_steps_follow_the_explicit_hessian(case):
     before = case.outputs(case.weights)
     divergence = lambda weights: ((case._outputs(weights) - before) ** 2).sum(1).mean()
-    hessian = quick_jit(jax.jacfwd(jax.jacfwd(divergence)))(case.weights)
+    hessian = jax.jit(jax.jacfwd(jax.jacfwd(divergence)))(case.weights)
     directions = case.noise / np.linalg.norm(case.noise, axis=1, keepdims=True)
     expected = case.divided(np.sqrt(np.abs(directions @ hessian)))
     np.testing.assert_allclose(case.steps("sm-g-so"), expected, rtol=5e-3)
@@ -97,14 +97,14 @@ def test_a_tiny_sensitivity_counts_as_a_hundredth_and_steps_stop_at_three(mlp):
     faint = dataclasses.replace(
         mlp.mutation("sm-g-abs"), reference=mlp.reference._replace(obs=1e-5 * mlp.obs)
     )
-    steps = mlp.unravel(quick_jit(faint)(mlp.weights, jnp.ones((1, mlp.policy.size)), 0.02)[0])
+    steps = mlp.unravel(jax.jit(faint)(mlp.weights, jnp.ones((1, mlp.policy.size)), 0.02)[0])
     np.testing.assert_allclose(steps["params"]["Dense_0"]["kernel"], [[2] * 3, [0.02] * 3])
-    assert np.abs(quick_jit(faint)(mlp.weights, mlp.noise, 1.0)).max() == 3
+    assert np.abs(jax.jit(faint)(mlp.weights, mlp.noise, 1.0)).max() == 3
 
 
 @pytest.mark.parametrize("name", ["sm-r", "sm-r-layer"])
 def test_the_line_search_hits_its_target(case, name):
-    mutate = quick_jit(case.mutation(name))
+    mutate = jax.jit(case.mutation(name))
     for sigma in (0.003, 0.1, 0.5):
         changes = [case.change(step) for step in mutate(case.weights, case.noise, sigma)]
         np.testing.assert_allclose(changes, sigma, rtol=0.01)
@@ -130,13 +130,13 @@ def test_sm_r_layer_gives_each_layer_an_equal_share(mlp):
 @pytest.mark.parametrize("name", MUTATIONS)
 def test_duplicating_the_references_changes_nothing(mlp, name):
     twice = jax.tree.map(lambda x: np.concatenate([x, x]), mlp.reference)
-    doubled = quick_jit(dataclasses.replace(mlp.mutation(name), reference=twice))
+    doubled = jax.jit(dataclasses.replace(mlp.mutation(name), reference=twice))
     np.testing.assert_allclose(doubled(mlp.weights, mlp.noise, SIGMA), mlp.steps(name), rtol=1e-3)
 
 
 def test_each_parent_is_measured_alone_even_in_chunks(mlp, monkeypatch):
     parents = mlp.weights * jnp.arange(1.0, 7.0)[:, None]
-    mutate = quick_jit(mlp.mutation("sm-g-sum"))
+    mutate = jax.jit(mlp.mutation("sm-g-sum"))
     alone = [
         mutate(parent, row[None], SIGMA)[0] for parent, row in zip(parents, mlp.noise, strict=True)
     ]
@@ -154,4 +154,4 @@ def test_a_genetic_algorithms_children_are_one_safe_step_from_their_parent():
         moved = jax.vmap(mutate.outputs)(population.drawn) - mutate.outputs(parent)
         return jnp.linalg.norm(moved, axis=-1).mean((1, 2))
 
-    np.testing.assert_allclose(quick_jit(changes)(), 0.2, rtol=0.01)
+    np.testing.assert_allclose(jax.jit(changes)(), 0.2, rtol=0.01)

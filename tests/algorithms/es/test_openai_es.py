@@ -8,7 +8,7 @@ import scipy.stats
 from jaxes.algorithms.es.noise import normal_rows
 from jaxes.algorithms.es.openai_es import OpenAIES
 from jaxes.rollouts import memory
-from tests.algorithms.es.probes import KEY, generation, quick_climb, quick_jit, search_of
+from tests.algorithms.es.probes import KEY, generation, quick_climb, search_of
 
 START = jnp.array([1.0, -2.0, 0.5])
 flat = lambda weights: 7.0
@@ -20,7 +20,7 @@ def unshaped(population):
 
 def first_generation(search, fitness_of):
     first = lambda: generation(search, fitness_of, KEY, search.init(KEY, START))
-    return quick_jit(first)()
+    return jax.jit(first)()
 
 
 def test_the_update_is_the_known_gradient_of_a_quadratic():

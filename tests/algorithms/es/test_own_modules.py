@@ -6,7 +6,7 @@ from flax import nnx
 
 from jaxes import JaxesError
 from tests.algorithms.es.modules import MODULES, NNXNet
-from tests.algorithms.es.probes import AIMING, KEY, assert_trees_equal, quick_jit, run, small_es
+from tests.algorithms.es.probes import AIMING, KEY, assert_trees_equal, run, small_es
 
 
 @pytest.mark.parametrize("module", MODULES)
@@ -22,7 +22,7 @@ def test_it_trains_and_its_agent_acts_as_it_scores(module):
         action, carry = agent.act(obs, carry)
         world, obs, reward, *_ = AIMING.step(KEY, world, action)
         total += reward
-    np.testing.assert_allclose(quick_jit(algo.score)(agent, KEY[None]), total, atol=1e-4)
+    np.testing.assert_allclose(jax.jit(algo.score)(agent, KEY[None]), total, atol=1e-4)
 
 
 def test_an_nnx_module_starts_from_its_weights_and_is_left_alone():

@@ -8,7 +8,7 @@ from jaxes.algorithms.es.reference import Recorder
 from jaxes.envs import Discrete
 from jaxes.policies import GRU
 from jaxes.rollouts import Evaluator
-from tests.algorithms.es.probes import KEY, Probe, aiming, quick_jit, run, small_es
+from tests.algorithms.es.probes import KEY, Probe, aiming, run, small_es
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,10 +29,10 @@ def test_references_are_spread_evenly_over_the_live_steps():
 
 def test_they_come_from_random_actions_and_then_from_play():
     algo = small_es(Echo(max_steps=40, action_space=Discrete(3)), mutation="sm-g-sum")
-    agent = algo.agent(quick_jit(algo.init)(KEY))
+    agent = algo.agent(jax.jit(algo.init)(KEY))
     always_two = {"Dense_0": {"kernel": jnp.zeros((2, 3)), "bias": jnp.array([0, 0, 1e3])}}
-    first = quick_jit(algo.init)(KEY, agent.replace(params={"params": always_two}))
-    later, _ = quick_jit(algo.step)(first)
+    first = jax.jit(algo.init)(KEY, agent.replace(params={"params": always_two}))
+    later, _ = jax.jit(algo.step)(first)
 
     def actions(state):
         time, action = np.asarray(state.reference.obs[:, 0]).T
@@ -43,7 +43,7 @@ def test_they_come_from_random_actions_and_then_from_play():
 
 def test_failed_episodes_leave_no_reference():
     env = aiming(observe=lambda state: jnp.full(2, jnp.where(state.cue > 0, jnp.nan, state.cue)))
-    state = quick_jit(small_es(env, mutation="sm-r").init)(KEY)
+    state = jax.jit(small_es(env, mutation="sm-r").init)(KEY)
     assert state.reference.live.all()
     assert (state.reference.obs <= 0).all()
 
@@ -51,11 +51,11 @@ def test_failed_episodes_leave_no_reference():
 def test_a_recurrent_policy_gets_sequences_with_the_carry_that_they_started_from():
     env, module = aiming(max_steps=14), GRU(hidden=(2,))
     recorder, plain = Recorder(env, module, 100), small_es(env, module)
-    params, seeds = quick_jit(recorder.init)(KEY), jax.random.split(KEY, 1)
+    params, seeds = jax.jit(recorder.init)(KEY), jax.random.split(KEY, 1)
     copies = jax.tree.map(lambda x: jnp.stack([x] * 12), params)
-    evaluator = quick_jit(Evaluator(env, recorder, "vmap", False))
+    evaluator = jax.jit(Evaluator(env, recorder, "vmap", False))
     played = evaluator(recorder.keyed(copies, jax.random.split(KEY, 12)), None, seeds)
-    alone = quick_jit(plain.evaluator.returns)(params, None, seeds)
+    alone = jax.jit(plain.evaluator.returns)(params, None, seeds)
     np.testing.assert_allclose(played.total_reward, alone[0], rtol=1e-5)
 
     kept = jax.tree.map(lambda x: np.asarray(x[:, 0]), played.carry.kept)
@@ -64,7 +64,7 @@ def test_a_recurrent_policy_gets_sequences_with_the_carry_that_they_started_from
     np.testing.assert_array_equal(kept.live.sum(1), np.where(late, 4, 10))
     np.testing.assert_array_equal(kept.obs[~late][0, :, 0], range(10))
     np.testing.assert_array_equal(kept.obs[late][0, :4, 0], range(10, 14))
-    carry, apply = plain.policy.initial_carry(), quick_jit(plain.policy.apply)
+    carry, apply = plain.policy.initial_carry(), jax.jit(plain.policy.apply)
     for obs in kept.obs[~late][0]:
         _, carry = apply(params, None, obs, carry)
     np.testing.assert_allclose(kept.carry[late][0], carry, atol=1e-6)

@@ -1,7 +1,6 @@
 """Environments so small that their values are known, so a failing test names the broken part."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,8 +14,6 @@ from jaxes.envs import Box, Discrete, Env, Transition
 from jaxes.policies import MLP
 
 PAIR = Box.of(-np.inf, np.inf, (2,))
-# These programs run for less time than LLVM would take to optimise them.
-quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 class State(NamedTuple):
@@ -60,7 +57,7 @@ def small_ppo(env, policy=None, **settings):
     return ppo(env, MLP(hidden=(16,)) if policy is None else policy, **small | settings)
 
 
-def run(algo, iterations, key=None, jit=quick_jit):
+def run(algo, iterations, key=None, jit=jax.jit):
     """The last state, and the metrics of every iteration."""
 
     def whole(key):

@@ -15,7 +15,7 @@ from jax.sharding import PartitionSpec as P
 from jaxes.algorithms.ppo import PPOState
 from jaxes.envs import Box, Discrete
 from jaxes.policies import GRU, MLP
-from tests.algorithms.ppo.probes import Probe, assert_trees_close, quick_jit, run, small_ppo
+from tests.algorithms.ppo.probes import Probe, assert_trees_close, run, small_ppo
 
 ITERATIONS = 4
 
@@ -37,18 +37,16 @@ def alone_and_shared():
 
     task = (MLP(hidden=(8,)), Box.of(-1, 1, (2,)))
     algo = build(*task, axis_name="device", engine="fused")
-    init = quick_jit(jax.shard_map(algo.init, mesh=mesh, in_specs=P(), out_specs=specs))
+    init = jax.jit(jax.shard_map(algo.init, mesh=mesh, in_specs=P(), out_specs=specs))
     step = jax.shard_map(algo.step, mesh=mesh, in_specs=(specs,), out_specs=(specs, P()))
-    shared = quick_jit(lambda s: jax.lax.scan(lambda s, _: step(s), s, length=ITERATIONS))(
-        init(key)
-    )
+    shared = jax.jit(lambda s: jax.lax.scan(lambda s, _: step(s), s, length=ITERATIONS))(init(key))
     alone = run(build(*task), ITERATIONS)
     results["shard_map"] = alone, shared
 
     algo = build(*task, axis_name="device")
     whole = functools.partial(run, algo, ITERATIONS, jit=jax.jit)
     whole = jax.shard_map(whole, mesh=mesh, in_specs=P(), out_specs=(specs, P()))
-    results["shard_map around a loop"] = alone, quick_jit(whole)(key)
+    results["shard_map around a loop"] = alone, jax.jit(whole)(key)
 
     task = (GRU(hidden=(4,)), Discrete(2))
     algo = build(*task, axis_name="device")

@@ -10,12 +10,11 @@ from jaxes.algorithms.ppo.scaling import absorb, typical_size
 from jaxes.envs import Box
 from jaxes.policies import GRU, MLP, RunningStats
 from jaxes.sharding.devices import Devices
+from jaxes.trees import all_finite
 from tests.algorithms.ppo.probes import (
     Probe,
     after,
-    all_finite,
     assert_trees_close,
-    quick_jit,
     run,
     small_ppo,
 )
@@ -46,8 +45,8 @@ def test_episodes_that_blow_up_are_counted_and_the_rest_are_learned_from(policy)
 
 def test_when_every_environment_fails_that_is_reported_and_nothing_changes():
     algo = small_ppo(Probe(lambda state, action: jnp.where(state.time == 3, jnp.nan, 1.0)))
-    start = quick_jit(algo.init)(jax.random.key(0))
-    state, metrics = quick_jit(algo.step)(start)
+    start = jax.jit(algo.init)(jax.random.key(0))
+    state, metrics = jax.jit(algo.step)(start)
     assert metrics["all_failed"] and metrics["failed"] == 16
     assert np.isnan(metrics["return_mean"])
     assert_trees_close(learned(state), learned(start), rtol=0)
@@ -60,8 +59,8 @@ def test_a_gradient_that_is_not_finite_is_never_applied():
             return jnp.sqrt(self.param("square", nn.initializers.zeros, (1,)))
 
     algo = small_ppo(Probe(), critic=Kinked())
-    start = quick_jit(algo.init)(jax.random.key(0))
-    state, metrics = quick_jit(algo.step)(start)
+    start = jax.jit(algo.init)(jax.random.key(0))
+    state, metrics = jax.jit(algo.step)(start)
     assert metrics["skipped_updates"] == 4 and metrics["all_failed"]
     assert_trees_close(learned(state)[:2], learned(start)[:2], rtol=0)
 
@@ -76,7 +75,7 @@ def test_constant_observations_no_reward_and_a_runaway_entropy_bonus_stay_finite
 
 def test_statistics_follow_a_real_jump_in_scale_within_a_few_iterations():
     keep, signs = jnp.ones((2, 1), bool), jnp.array([[1.0], [-1.0]])
-    update = quick_jit(lambda stats, x: absorb(stats, x, keep, Devices()))
+    update = jax.jit(lambda stats, x: absorb(stats, x, keep, Devices()))
     stats = update(RunningStats.empty(jnp.zeros(())), 0 * signs)
     assert typical_size(stats) == 1
     for _ in range(20):

@@ -11,11 +11,10 @@ from jaxes.errors import JaxesError
 from jaxes.policies import GRU, MLP, NETWORKS
 from jaxes.settings.ppo import PPOSettings
 from jaxes.settings.tuned_ppo import _ENVIRONMENTS, _FAMILIES, tuned_ppo
+from jaxes.trees import all_finite
 from tests.algorithms.ppo.probes import (
     Probe,
-    all_finite,
     assert_trees_close,
-    quick_jit,
     run,
     small_ppo,
 )
@@ -35,12 +34,12 @@ def algo():
 
 @pytest.fixture(scope="module")
 def step(algo):
-    return quick_jit(algo.step)
+    return jax.jit(algo.step)
 
 
 @pytest.fixture(scope="module")
 def history(algo, step):
-    states, metrics = [quick_jit(algo.init)(jax.random.key(0))], []
+    states, metrics = [jax.jit(algo.init)(jax.random.key(0))], []
     for _ in range(5):
         state, measured = step(states[-1])
         states.append(state)
@@ -86,16 +85,16 @@ def test_a_vmapped_sweep_under_scan_equals_separate_runs(history):
         return run(algo, 5, key, jax.jit)[0].weights
 
     keys = jax.vmap(jax.random.key)(jnp.array([1, 0]))
-    swept = quick_jit(jax.vmap(train))(keys, jnp.array([0.1, 0.03]), jnp.array([0.5, 0.99]))
+    swept = jax.jit(jax.vmap(train))(keys, jnp.array([0.1, 0.03]), jnp.array([0.5, 0.99]))
     assert_trees_close(jax.tree.map(lambda x: x[1], swept), history[0][-1].weights, atol=1e-3)
     assert abs(swept.log_std[0] - swept.log_std[1]).max() > 0.01
 
 
 def test_training_can_start_from_an_agent(algo, history):
     agent = algo.agent(history[0][-1])
-    assert_trees_close(algo.agent(quick_jit(algo.init)(jax.random.key(5), agent)), agent, rtol=0)
+    assert_trees_close(algo.agent(jax.jit(algo.init)(jax.random.key(5), agent)), agent, rtol=0)
     with pytest.raises(JaxesError, match="set normalize_obs to False"):
-        quick_jit(algo.init)(jax.random.key(5), agent.replace(stats=None))
+        jax.jit(algo.init)(jax.random.key(5), agent.replace(stats=None))
 
 
 def test_schedules_count_iterations():
@@ -131,7 +130,7 @@ def test_a_new_built_in_policy_is_undecided_and_its_critic_has_its_shape(name):
     env = Probe(observe=lambda state: image, observation_space=Box.of(-9, 9, (4, 4)))
     networks = small_ppo(env, NETWORKS[name](hidden=(8, 8)), critic_hidden=[4]).learner.networks
     assert networks.critic.module == NETWORKS[name](hidden=(4,))
-    params = quick_jit(networks.init)(jax.random.key(0)).policy["params"]
+    params = jax.jit(networks.init)(jax.random.key(0)).policy["params"]
     small = [layer for layer in params.values() if np.abs(layer.get("kernel", 1)).max() < 0.01]
     assert [layer["kernel"].shape for layer in small] == [(8, 2)]
 

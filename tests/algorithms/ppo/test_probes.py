@@ -10,14 +10,14 @@ from jaxes.algorithms.ppo import ppo
 from jaxes.envs import Box, Discrete
 from jaxes.policies import GRU, MLP, Conv
 from jaxes.settings.tuned_ppo import tuned_ppo
-from tests.algorithms.ppo.probes import Probe, after, quick_jit, run, small_ppo, values
+from tests.algorithms.ppo.probes import Probe, after, run, small_ppo, values
 
 FAST = {"learning_rate": 0.02, "learning_rate_decay": 0.05, "decay_iterations": 300}
 RAW = FAST | {"normalize_rewards": False}
 
 
 def mean_score(algo, state):
-    return quick_jit(algo.score)(algo.agent(state), jax.random.split(jax.random.key(1), 256)).mean()
+    return jax.jit(algo.score)(algo.agent(state), jax.random.split(jax.random.key(1), 256)).mean()
 
 
 def test_values_depend_on_the_observation_are_discounted_and_stop_at_termination():

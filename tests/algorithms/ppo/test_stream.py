@@ -7,7 +7,7 @@ import pytest
 
 from jaxes.envs import make_env
 from jaxes.rollouts.stream import Collector
-from tests.algorithms.ppo.probes import Probe, assert_trees_close, quick_jit
+from tests.algorithms.ppo.probes import Probe, assert_trees_close
 
 ENVS, STEPS = 37, 12
 
@@ -35,7 +35,7 @@ def collect(env, engine, envs=ENVS, steps=STEPS):
         streams = collector.start(keys[0])
         return collector.collect(Counter(), streams, jnp.zeros(envs, jnp.int32), keys[1], steps)
 
-    streams, _, taken = quick_jit(whole)(jax.random.split(jax.random.key(0), (2, envs)))
+    streams, _, taken = jax.jit(whole)(jax.random.split(jax.random.key(0), (2, envs)))
     return jax.device_get((streams, taken))
 
 

@@ -199,6 +199,29 @@ def products(a, b):
     )
 
 
+def sliding_windows(image, kernel):
+    def convolve(x, w, strides=(1, 1), padding="VALID", layout=("NHWC", "HWIO", "NHWC"), **more):
+        return lax.conv_general_dilated(x, w, strides, padding, dimension_numbers=layout, **more)
+
+    def pool(start, combine, padding, **more):
+        return lax.reduce_window(image, start, combine, (1, 2, 3, 1), (1, 2, 1, 1), padding, **more)
+
+    channels_first = image.transpose(3, 0, 2, 1), kernel.transpose(3, 2, 0, 1)
+    return (
+        convolve(image, kernel),
+        convolve(image, kernel, (2, 3), "SAME"),
+        convolve(image, kernel, padding=((2, -1), (0, 1)), lhs_dilation=(2, 1)),
+        convolve(image, kernel, rhs_dilation=(1, 3)),
+        convolve(image, kernel[:, :, :2], feature_group_count=2),
+        convolve(*channels_first, layout=("CNWH", "OIHW", "WCNH")),
+        convolve((image * 9).astype(jnp.int32), (kernel * 9).astype(jnp.int32)),
+        jnp.convolve(image[0, 0, :, 0], kernel[:, 0, 0, 0]),
+        pool(0.0, lax.add, "SAME", window_dilation=(1, 1, 2, 1)),
+        pool(-jnp.inf, lax.max, "SAME"),
+        pool(jnp.inf, lax.min, "VALID", base_dilation=(1, 2, 1, 1)),
+    )
+
+
 def linear_algebra(a, b):
     definite, triangle = a @ a.T + 4 * jnp.eye(4), a + 6 * jnp.eye(4)
     flags = ("left_side", "lower", "transpose_a", "unit_diagonal")
@@ -334,6 +357,9 @@ CASES = {
     "reductions": Case(reductions, (with_ties_and_nans(50, 3, 5),)),
     "ordering": Case(ordering, (with_ties_and_nans(50, 3, 7),)),
     "products": Case(products, (normal(19, 3, 30), normal(19, 30, 37, seed=1)), atol=1e-5),
+    "sliding windows": Case(
+        sliding_windows, (normal(19, 2, 5, 6, 4), normal(19, 3, 2, 4, 6, seed=1)), atol=1e-5
+    ),
     "linear algebra": Case(linear_algebra, (normal(9, 4, 4), normal(9, 4, 4, seed=1)), 1e-4, 1e-5),
     "random": Case(random_bits, (integers(-(2**31), 2**31, 40),), 1e-5),
     "calls": Case(calls, (normal(7, 3),), atol=1e-6),
