@@ -24,7 +24,8 @@ class Emitter(ABC):
 
     def __init__(self, program: Program, live: Live, batched: Sequence[bool], lanes: int) -> None:
         self.program, self.live, self.lanes = program, live, lanes
-        self.varying = varying_nodes(live, batched) if lanes > 1 else set()
+        self._results = program.written_by_loops
+        self.varying = varying_nodes(live, batched, self._results) if lanes > 1 else set()
         self.prologue: list[str] = []
         self.lines: list[str] = []
         self.globals: dict[str, str] = {}
@@ -66,7 +67,8 @@ class Emitter(ABC):
     def body(self) -> str:
         self._scope(self.live.top)
         for number, nodes in enumerate(self.program.outputs):
-            self._store_all(self.result_pointer(number), nodes, self.lanes)
+            if number not in self._results.values():
+                self._store_all(self.result_pointer(number), nodes, self.lanes)
         return "\n".join([*self.prologue, "br label %start", "start:", *self.lines])
 
     def let(self, text: str, early: bool = False) -> str:
@@ -202,8 +204,12 @@ class Emitter(ABC):
         arrays = [node for node in exits if node.op == "collected"]
         for array in arrays:
             lanes = self._width(array)
-            self._names[array] = (self.allocate(array.dtype, array.attr[0] * lanes), lanes)
-            self._store_all(self._names[array][0], loop.collections[array.attr[2]].initial, lanes)
+            if array in self._results:
+                pointer = self.result_pointer(self._results[array])
+            else:
+                pointer = self.allocate(array.dtype, array.attr[0] * lanes)
+            self._names[array] = (pointer, lanes)
+            self._store_all(pointer, loop.collections[array.attr[2]].initial, lanes)
         carried = sorted(self.live.carried[loop])
         widths = {i: self._width(results.get(i, loop.carries[i])) for i in carried}
         types = {i: type_name(loop.first[i].dtype, widths[i]) for i in carried}

@@ -186,4 +186,9 @@ class Program:
     graph: Graph
     arguments: list[Buffer]
     results: list[Buffer]
-    outputs: list[list[Node]]  # the elements of each result
+    outputs: list[list[Node]]  # each result's elements, or the one `collected` array that it is
+
+    @property
+    def written_by_loops(self) -> dict[Node, int]:
+        """Such arrays, with their results' numbers."""
+        return {x[0]: n for n, x in enumerate(self.outputs) if x and x[0].op == "collected"}

@@ -4,14 +4,19 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 
 from jaxes.compiler import FuseError, as_kernel
-from jaxes.envs import Box, Env
+from jaxes.envs import Env
+from jaxes.envs.lean import blank_action
 from jaxes.errors import JaxesError, check_choice
 from jaxes.rollouts.episode import Step
 
 ENGINES = ("auto", "fused", "vmap", "host")
+# A GPU thread reads the weights on every step. Near this many, that is estimated to cost what it
+# saves in launches. `python -m benchmarks 'kernel/*'` times both sides.
+MOST_WEIGHTS_IN_A_GPU_THREAD = 16_384
+# Weights that the whole batch shares, past which XLA's matrix products are left to do the work.
+MOST_SHARED_WEIGHTS = 16_384
 
 
 class Engine(NamedTuple):
@@ -43,7 +48,6 @@ def choose_engine(requested: str, kernels: Mapping[str, Callable[[], Any]]) -> E
 
 def step_kernel(env: Env) -> Step:
     """`env.step` such that `jax.vmap` of it is one kernel. Raises `FuseError` if it cannot be."""
-    step, key, space = as_kernel(env.step), jax.random.key(0), env.action_space
-    action = jnp.zeros(space.shape, space.dtype) if isinstance(space, Box) else jnp.int32(0)
-    jax.eval_shape(step, key, jax.eval_shape(env.reset, key)[0], action)
+    step, key = as_kernel(env.step), jax.random.key(0)
+    jax.eval_shape(step, key, jax.eval_shape(env.reset, key)[0], blank_action(env))
     return step

@@ -2,21 +2,26 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
 from jaxes.compiler import as_kernel
 from jaxes.envs import Env
+from jaxes.envs.lean import Lean
 from jaxes.policies import Policy, RunningStats
 from jaxes.rollouts import memory
-from jaxes.rollouts.engine import choose_engine, step_kernel
+from jaxes.rollouts.engine import MOST_WEIGHTS_IN_A_GPU_THREAD, choose_engine, step_kernel
 from jaxes.rollouts.episode import Episode, play
 
-# A GPU thread reads its own weights on every step. Near this many, that is estimated to cost what
-# it saves in launches.
-_MOST_WEIGHTS_IN_A_GPU_THREAD = 16_384
 _COPIES_OF_A_STATE = 8  # a guess at what a step of physics holds at once under vmap
+
+
+class Recipe(NamedTuple):
+    """Members that can be made where they play, so that their weights need not travel."""
+
+    make: Callable[[Any, jax.Array], Any]  # of `source` and rows; it captures no traced value
+    source: Any
 
 
 class Evaluator:
@@ -35,10 +40,11 @@ class Evaluator:
             self.episode = kernel
 
         def fuse_step() -> None:
-            self.episode = functools.partial(play, env, step_kernel(env), policy)
+            lean = Lean(env)
+            self.episode = functools.partial(play, lean, step_kernel(lean), policy)
 
         kernels = {"whole episodes": fuse_episode, "environment steps": fuse_step}
-        if jax.default_backend() != "cpu" and policy.size > _MOST_WEIGHTS_IN_A_GPU_THREAD:
+        if jax.default_backend() != "cpu" and policy.size > MOST_WEIGHTS_IN_A_GPU_THREAD:
             del kernels["whole episodes"]
         self.engine = choose_engine(engine, kernels)
 
@@ -63,6 +69,12 @@ class Evaluator:
         run = self._batched(self.episode)
         most = chunk or memory.rows_that_fit(self.member_bytes(len(keys)))
         return memory.map_chunks(lambda rows: run(members(rows), stats, keys), population, most)
+
+    def from_recipe(
+        self, recipe: Recipe | None, rows: jax.Array, stats: RunningStats | None, keys: jax.Array
+    ) -> Episode | None:
+        """As a call with the members in `rows`, or None if they play where they already are."""
+        return None
 
     def returns(self, params: Any, stats: RunningStats | None, keys: jax.Array) -> jax.Array:
         """One policy's return on each of `keys`, [episode]."""

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxes.compiler import as_kernel
+from jaxes.compiler.boundary import raw_key
 from jaxes.envs import Env
-from jaxes.policies.actions import output_size, to_action
+from jaxes.envs.lean import Lean, blank_action
 from jaxes.rollouts.engine import choose_engine, step_kernel
 from jaxes.rollouts.episode import Step
 from jaxes.sharding.devices import varying_like
@@ -35,7 +37,7 @@ class Actor(Protocol):
 
 
 class Stream(NamedTuple):
-    state: Any  # any keys in it are raw data, except during `collect`
+    state: Any  # keys in it are raw data and unread fields are zeros, except during `collect`
     obs: Any
     total_reward: jax.Array  # so far in this episode
     length: jax.Array
@@ -72,73 +74,106 @@ Advanced = tuple[Stream, Outcome, Any]  # the last is the observation before any
 class Collector:
     """A batch of streams, on the engine that suits them."""
 
-    def __init__(self, env: Env, engine: str) -> None:
-        self.env = env
-        self._state_types, _ = jax.eval_shape(env.reset, jax.random.key(0))
-        self._advance: Callable[..., Advanced] = functools.partial(_advance_batch, env, env.step)
+    def __init__(
+        self, env: Env, engine: str, small_actor: Callable[[], Actor] | None = None, steps: int = 1
+    ) -> None:
+        """A kernel may hold an actor such as `small_actor()`, and whole unrolls of `steps`."""
+        self.env, self._lean = env, Lean(env)
+        lean, key = self._lean, jax.random.key(0)
+        self._field_types, _ = jax.eval_shape(lean.reset, key)
+        self._unroll = in_step(functools.partial(_advance_batch, lean, lean.step))
+
+        def fuse_unrolls() -> None:
+            def trace() -> Any:
+                assert small_actor is not None
+                actor, keys = small_actor(), key[None]
+                carry = jax.vmap(actor.initial_carry, axis_size=1)()
+                start = (jax.vmap(functools.partial(_first, lean))(keys), carry)
+                return _each_alone(lean, actor, start, _drawn(actor, keys, steps))
+
+            jax.eval_shape(trace)
+            self._unroll = functools.partial(_each_alone, lean)
 
         def fuse_both() -> None:
-            kernel = as_kernel(functools.partial(_advance_one, env))
-
-            def trace(key: jax.Array) -> Advanced:
-                action = to_action(env.action_space, jnp.zeros(output_size(env.action_space)))
-                return kernel(key, _first(env, key), action, jnp.bool_(True))
-
-            jax.eval_shape(trace, jax.random.key(0))
-            self._advance = jax.vmap(kernel)
+            kernel = as_kernel(functools.partial(_advance_one, lean))
+            jax.eval_shape(lambda: kernel(key, _first(lean, key), blank_action(env), np.True_))
+            self._unroll = in_step(jax.vmap(kernel))
 
         def fuse_step() -> None:
-            self._advance = functools.partial(_advance_batch, env, step_kernel(env))
+            self._unroll = in_step(functools.partial(_advance_batch, lean, step_kernel(lean)))
 
-        kernels = {"environment steps and resets": fuse_both, "environment steps": fuse_step}
+        kernels = {"whole unrolls": fuse_unrolls} if small_actor else {}
+        kernels |= {"environment steps and resets": fuse_both, "environment steps": fuse_step}
         self.engine = choose_engine(engine, kernels)
 
     def start(self, keys: jax.Array) -> Stream:
         """A stream for each of `keys` [env]."""
-        return self._with_raw_keys(jax.vmap(functools.partial(_first, self.env))(keys))
+        return self._at_rest(jax.vmap(functools.partial(_first, self._lean))(keys))
 
     def collect(
         self, actor: Actor, streams: Stream, carry: Any, keys: jax.Array, steps: int
     ) -> tuple[Stream, Any, Steps]:
         """Take `steps` steps. `streams`, the actor's `carry` and `keys` are [env, ...]."""
+        start = (self._awake(streams), carry)
+        (streams, carry), taken = self._unroll(actor, start, _drawn(actor, keys, steps))
+        return self._at_rest(streams), carry, taken
 
-        def draw(key: jax.Array) -> tuple[jax.Array, jax.Array]:
-            noise_key, step_key = jax.random.split(key)
-            return actor.noise(noise_key, steps), jax.random.split(step_key, steps)
+    def _at_rest(self, streams: Stream) -> Stream:
+        """As a checkpoint holds them: whole states, with raw keys."""
+        state = jax.vmap(self._lean.fill, axis_size=len(streams.length))(streams.state)
+        return streams._replace(state=varying_like(streams.length, jax.tree.map(raw_key, state)))
 
-        def advance(now: tuple[Stream, Any], drawn: Any) -> tuple[tuple[Stream, Any], Steps]:
-            (before, carry), (noise, step_keys, is_last) = now, drawn
-            actions, notes, carry = jax.vmap(actor.act)(noise, before.obs, carry)
-            sound = jax.vmap(all_finite)((notes, carry))
-            after, outcome, last_obs = self._advance(step_keys, before, actions, sound)
-            cut = (outcome.ended | is_last) & ~outcome.terminated & ~outcome.failed
-            cut_value = jax.lax.cond(
-                cut.any(),
-                lambda: jnp.where(cut, jax.vmap(actor.value)(last_obs, carry), 0),
-                lambda: jnp.zeros_like(after.total_reward),
-            )
-            carry = jax.vmap(choose, (0, None, 0))(outcome.ended, actor.initial_carry(), carry)
-            return (after, carry), Steps(before.obs, notes, outcome, cut_value)
+    def _awake(self, streams: Stream) -> Stream:
+        fields = [
+            jax.random.wrap_key_data(x, dtype=like.dtype) if is_key(like) else x
+            for x, like in zip(self._lean.strip(streams.state), self._field_types, strict=True)
+        ]
+        return streams._replace(state=fields)
 
-        drawn = (*jax.vmap(draw, out_axes=1)(keys), jnp.arange(steps) == steps - 1)
-        start = (self._with_typed_keys(streams), carry)
-        (streams, carry), taken = jax.lax.scan(advance, start, drawn)
-        return self._with_raw_keys(streams), carry, taken
 
-    def _with_raw_keys(self, streams: Stream) -> Stream:
-        return self._map_keys(lambda key, _: jax.random.key_data(key), streams)
+def in_step(advance: Callable[..., Advanced]) -> Callable[..., Any]:
+    """An unroll of the whole batch, with one call of the actor and of `advance` a step."""
+    return functools.partial(_unroll, advance, jax.vmap)
 
-    def _with_typed_keys(self, streams: Stream) -> Stream:
-        def wrap(data: jax.Array, like: Any) -> jax.Array:
-            return jax.random.wrap_key_data(data, dtype=like.dtype)
 
-        return self._map_keys(wrap, streams)
+def _each_alone(env: Env, actor: Actor, start: Any, drawn: Any) -> Any:
+    """An unroll in one kernel, where each environment keeps its lane and its state's layout."""
+    advance = functools.partial(_advance_one, env)
+    kernel = as_kernel(functools.partial(_unroll, advance, lambda f: f, actor))
+    return jax.vmap(kernel, (0, 1), (0, 1))(start, drawn)
 
-    def _map_keys(self, convert: Callable[[jax.Array, Any], jax.Array], streams: Stream) -> Stream:
-        def leaf(x: jax.Array, like: Any) -> jax.Array:
-            return convert(x, like) if is_key(like) else x
 
-        return streams._replace(state=jax.tree.map(leaf, streams.state, self._state_types))
+def _drawn(actor: Actor, keys: jax.Array, steps: int) -> tuple[jax.Array, jax.Array]:
+    """The actor's noise and the environments' keys, [time, env, ...]."""
+
+    def draw(key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        noise_key, step_key = jax.random.split(key)
+        return actor.noise(noise_key, steps), jax.random.split(step_key, steps)
+
+    return jax.vmap(draw, out_axes=1)(keys)
+
+
+def _unroll(
+    advance: Callable[..., Advanced], each: Callable[..., Any], actor: Actor, start: Any, drawn: Any
+) -> tuple[tuple[Stream, Any], Steps]:
+    """`each` is `jax.vmap` for a batch of streams, and changes nothing for a single one."""
+
+    def step(now: tuple[Stream, Any], given: Any) -> tuple[tuple[Stream, Any], Steps]:
+        (before, carry), (noise, keys, is_last) = now, given
+        actions, notes, carry = each(actor.act)(noise, before.obs, carry)
+        sound = each(all_finite)((notes, carry))
+        after, outcome, last_obs = advance(keys, before, actions, sound)
+        cut = (outcome.ended | is_last) & ~outcome.terminated & ~outcome.failed
+        cut_value = jax.lax.cond(
+            cut.any(),
+            lambda: jnp.where(cut, each(actor.value)(last_obs, carry), 0),
+            lambda: jnp.zeros_like(after.total_reward),
+        )
+        carry = each(lambda ended, x: choose(ended, actor.initial_carry(), x))(outcome.ended, carry)
+        return (after, carry), Steps(before.obs, notes, outcome, cut_value)
+
+    steps = len(drawn[1])
+    return jax.lax.scan(step, start, (*drawn, np.arange(steps) == steps - 1))
 
 
 def _first(env: Env, key: jax.Array) -> Stream:

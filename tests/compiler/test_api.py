@@ -106,6 +106,18 @@ def test_what_cannot_be_compiled_is_named(f, message):
         jaxes.fuse(f)(normal(2, 3))
 
 
+def test_long_trajectories_are_written_by_their_loop():
+    def f(x, shared):
+        def trajectory(start):
+            return lax.scan(lambda c, _: (c[::-1] + 1, c), start, length=60_000)[1]
+
+        path = trajectory(x)
+        return path, path, path.T, path[1:], trajectory(shared), shared_rows
+
+    shared_rows = jnp.asarray(normal(500, 3))
+    assert_fuses(f, integers(0, 9, 18, 3), np.arange(3), in_axes=(0, None))
+
+
 def test_a_data_set_is_read_where_it_lies():
     rows = normal(70_000, 8, 8)
     look_up = jax.jit(

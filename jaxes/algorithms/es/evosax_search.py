@@ -82,7 +82,8 @@ class MutatedGA(EvosaxSearch):
 
     def ask(self, key: jax.Array, state: Any, mutate: Mutate = plain) -> tuple[Population, Any]:
         parents_key, noise_key = jax.random.split(key)
-        (_, parents), state = super().ask(parents_key, state)
+        chosen, state = super().ask(parents_key, state)
+        parents = chosen.drawn
         noise = normal_rows(noise_key, jnp.arange(len(parents)), parents.shape[1], parents.dtype)
         members = parents + mutate(parents, noise, self.schedule(state.generation_counter))
         return Population(members.__getitem__, members), state

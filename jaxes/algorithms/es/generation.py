@@ -152,9 +152,12 @@ class ES:
             return params
 
         seeds = jax.random.split(episode_key, self.settings.episodes)
-        here = self.evaluator.in_chunks(
-            members, len(share), state.stats, self.devices.own(seeds), self.settings.chunk
-        )
+        seeds = self.devices.own(seeds)
+        rows = jnp.minimum(share, size - 1)
+        here = self.evaluator.from_recipe(population.recipe, rows, state.stats, seeds)
+        if here is None:
+            chunk = self.settings.chunk
+            here = self.evaluator.in_chunks(members, len(share), state.stats, seeds, chunk)
         counted = (share < size)[:, None] & jnp.isfinite(here.total_reward)
         merged = here.moments and jax.tree.map(lambda x: x[None], here.moments.pooled(counted))
         sent = here._replace(last_obs=None, moments=merged)

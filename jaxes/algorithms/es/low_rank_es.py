@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from jaxes.algorithms.es.openai_es import OpenAIES, OpenAIState
+from jaxes.algorithms.es.openai_es import OpenAIES, Source
 from jaxes.algorithms.es.strategy import Mutate
 from jaxes.policies.low_rank import Factors, LowRankPolicy
 
@@ -20,16 +20,15 @@ class LowRankES(OpenAIES):
 
     policy: LowRankPolicy
 
-    def _noise_size(self, state: OpenAIState) -> int:
+    def _noise_size(self, mean: jax.Array) -> int:
         return self.policy.noise_size
 
-    def _steps(self, state: OpenAIState, noise: jax.Array, mutate: Mutate) -> jax.Array:
-        sigma = self.sigma(state.generation)
-        scale = jnp.where(self._in_b(), 1 / math.sqrt(self.policy.rank), sigma)
+    def _steps(self, source: Source, noise: jax.Array, mutate: Mutate) -> jax.Array:
+        scale = jnp.where(self._in_b(), 1 / math.sqrt(self.policy.rank), source.sigma)
         return noise * scale.astype(noise.dtype)
 
-    def _members(self, state: OpenAIState, signs: jax.Array, steps: jax.Array) -> Any:
-        return state.mean, jnp.where(self._in_b(), steps, signs * steps)
+    def _members(self, mean: jax.Array, signs: jax.Array, steps: jax.Array) -> Any:
+        return mean, jnp.where(self._in_b(), steps, signs * steps)
 
     def _weighted_sum(self, gains: jax.Array, steps: jax.Array) -> jax.Array:
         def total(_: Any, part: Any) -> jax.Array:

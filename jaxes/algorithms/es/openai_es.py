@@ -12,12 +12,21 @@ from jaxes.algorithms.es.noise import normal_rows
 from jaxes.algorithms.es.strategy import Mutate, Population, Schedule, plain
 from jaxes.errors import JaxesError
 from jaxes.rollouts import memory
+from jaxes.rollouts.evaluator import Recipe
 
 
 class OpenAIState(NamedTuple):
     mean: jax.Array  # [weight]
     optimizer: Any
     generation: jax.Array
+
+
+class Source(NamedTuple):
+    """All that a generation's members are made from."""
+
+    key: jax.Array  # raw key data
+    mean: jax.Array
+    sigma: Any
 
 
 @dataclass(frozen=True)
@@ -45,23 +54,27 @@ class OpenAIES:
     def ask(
         self, key: jax.Array, state: OpenAIState, mutate: Mutate = plain
     ) -> tuple[Population, OpenAIState]:
+        source = Source(jax.random.key_data(key), state.mean, self.sigma(state.generation))
         pairs = self.population // 2
 
         def draw(rows: memory.Rows) -> jax.Array:
-            chosen = jnp.arange(pairs)[rows]
-            noise = normal_rows(key, chosen, self._noise_size(state), state.mean.dtype)
-            return self._steps(state, noise, mutate)
+            return self._draw(source, jnp.arange(pairs)[rows], mutate)
 
         # Steps that do not fit in memory are drawn again each time that they are needed.
         steps = draw(slice(None)).__getitem__ if pairs <= self._pairs_held(state) else draw
 
         def weights(rows: memory.Rows) -> Any:
-            signs = jnp.tile(jnp.array([[1], [-1]], state.mean.dtype), (pairs, 1))
+            numbers = jnp.arange(self.population)[rows]
             if isinstance(rows, slice):  # a gather would take several times as long
-                return self._members(state, signs, jnp.repeat(steps(rows), 2, axis=0))
-            return self._members(state, signs[rows], steps(rows // 2))
+                return self._mirrored(state.mean, numbers, jnp.repeat(steps(rows), 2, axis=0))
+            return self._mirrored(state.mean, numbers, steps(rows // 2))
 
-        return Population(weights, steps), state
+        def rebuild(source: Source, rows: jax.Array) -> Any:
+            return self._mirrored(source.mean, rows, self._draw(source, rows // 2, plain))
+
+        return Population(
+            weights, steps, Recipe(rebuild, source) if mutate is plain else None
+        ), state
 
     def tell(
         self, key: jax.Array, state: OpenAIState, population: Population, fitness: jax.Array
@@ -90,16 +103,25 @@ class OpenAIES:
         return state.mean
 
     def _pairs_held(self, state: OpenAIState) -> int:
-        return memory.rows_that_fit(2 * self._noise_size(state) * state.mean.dtype.itemsize)
+        return memory.rows_that_fit(2 * self._noise_size(state.mean) * state.mean.dtype.itemsize)
 
-    def _noise_size(self, state: OpenAIState) -> int:
-        return state.mean.size
+    def _draw(self, source: Source, pairs: jax.Array, mutate: Mutate) -> jax.Array:
+        key, mean = jax.random.wrap_key_data(source.key), source.mean
+        return self._steps(
+            source, normal_rows(key, pairs, self._noise_size(mean), mean.dtype), mutate
+        )
 
-    def _steps(self, state: OpenAIState, noise: jax.Array, mutate: Mutate) -> jax.Array:
-        return mutate(state.mean, noise, self.sigma(state.generation))
+    def _mirrored(self, mean: jax.Array, rows: jax.Array, steps: jax.Array) -> Any:
+        return self._members(mean, (1 - 2 * (rows[:, None] % 2)).astype(mean.dtype), steps)
 
-    def _members(self, state: OpenAIState, signs: jax.Array, steps: jax.Array) -> Any:
-        return state.mean + signs * steps
+    def _noise_size(self, mean: jax.Array) -> int:
+        return mean.size
+
+    def _steps(self, source: Source, noise: jax.Array, mutate: Mutate) -> jax.Array:
+        return mutate(source.mean, noise, source.sigma)
+
+    def _members(self, mean: jax.Array, signs: jax.Array, steps: jax.Array) -> Any:
+        return mean + signs * steps
 
     def _weighted_sum(self, gains: jax.Array, steps: jax.Array) -> jax.Array:
         return jnp.matmul(gains, steps, precision="highest")

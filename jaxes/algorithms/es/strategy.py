@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 
+from jaxes.rollouts.evaluator import Recipe
 from jaxes.rollouts.memory import Rows
 
 # (parents, unit noise [member, weight], sigma) -> steps [member, weight].
@@ -22,6 +23,7 @@ class Population(NamedTuple):
 
     weights: Callable[[Rows], Any]  # those members, as `Policy.members` takes them
     drawn: Any  # what `tell` needs of them
+    recipe: Recipe | None = None  # if a key and little else gives the same weights
 
 
 class Strategy(Protocol):

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import optax
 
-from jaxes.algorithms.ppo.actor_critic import Networks
+from jaxes.algorithms.ppo.actor_critic import ActorCritic, Networks
 from jaxes.algorithms.ppo.distributions import Categorical, Gaussian
 from jaxes.algorithms.ppo.iteration import PPO
 from jaxes.algorithms.ppo.learner import Learner
@@ -19,6 +19,7 @@ from jaxes.envs import Box
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import GRU, MLP, Network, Policy
 from jaxes.rollouts import make_collector, make_evaluator, with_horizon
+from jaxes.rollouts.engine import MOST_SHARED_WEIGHTS
 from jaxes.settings.ppo import PPOSettings
 from jaxes.sharding.devices import Devices
 
@@ -90,7 +91,13 @@ def ppo(
             *(value_at(iteration, getattr(chosen, n)) for n in Objective._fields)
         ),
     )
-    collector = make_collector(env, engine)
+
+    def actor() -> ActorCritic:
+        stats = networks.policy.empty_stats() if chosen.normalize_obs else None
+        return ActorCritic(networks, networks.init(jax.random.key(0)), stats)
+
+    is_small = networks.policy.size + networks.critic.size <= MOST_SHARED_WEIGHTS
+    collector = make_collector(env, engine, actor if is_small else None, chosen.unroll)
     evaluator = make_evaluator(env, networks.policy, engine, chosen.normalize_obs)
     return PPO(tuple(custom), collector, learner, evaluator)
 

@@ -120,7 +120,7 @@ for _name, _combine, _identity in (
 def _padded(x: Value, fill: Node, margins: Any, dilation: Sequence[int]) -> Stored:
     """In memory, in order. `margins` and `dilation` are those of the last axes."""
     config = [(0, 0, 0)] * (len(x.shape) - len(margins))
-    config += [(*margin, step - 1) for margin, step in zip(margins, dilation, strict=True)]
+    config += [(low, high, step - 1) for (low, high), step in zip(margins, dilation, strict=True)]
     padded = pad(elements(x), elements(fill), config)
     return Stored.whole(fill.graph.table(flatten([padded])), padded.shape)
 

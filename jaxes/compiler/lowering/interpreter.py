@@ -10,7 +10,8 @@ from jax.extend.core import Literal
 
 from jaxes.compiler.failure import FuseError
 from jaxes.compiler.graph import Graph
-from jaxes.compiler.ir import Buffer, Program
+from jaxes.compiler.ir import Buffer, Node, Program
+from jaxes.compiler.lowering.looping import LARGEST_BLOCK, blockwise
 from jaxes.compiler.lowering.values import (
     LARGEST_ARRAY,
     Stored,
@@ -79,8 +80,21 @@ def lower(closed: Any) -> tuple[Program, list[Any]]:
     graph = Graph()
     values = run(graph, closed, [_argument(graph, var.aval) for var in closed.jaxpr.invars])
     results = [_buffer(var.aval) for var in closed.jaxpr.outvars]
-    program = Program(graph, graph.arguments, results, [flatten([value]) for value in values])
+    program = Program(graph, graph.arguments, results, _outputs(values))
     return program, [x for x, _ in graph.passed.values()]
+
+
+def _outputs(values: Sequence[Value]) -> list[list[Node]]:
+    """A large array, such as a scan's trajectory, is written by a loop where it belongs."""
+    outputs: list[list[Node]] = []
+    for value in values:
+        if not isinstance(value, Stored) or value.offsets.size <= LARGEST_BLOCK:
+            outputs.append(flatten([value]))
+            continue
+        array, offsets = value.array, value.offsets.ravel()
+        is_whole = array.op == "collected" and np.array_equal(offsets, np.arange(array.attr[0]))
+        outputs.append([array if is_whole and [array] not in outputs else blockwise(list, value)])
+    return outputs
 
 
 def run(graph: Graph, closed: Any, args: Sequence[Value]) -> list[Value]:

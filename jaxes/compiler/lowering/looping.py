@@ -32,14 +32,20 @@ def by_blocks(f: Callable[..., list[Node]], values: Sequence[Value], leading: in
     return sources[0].array.graph.repeat(trips, [], body)[1][0]
 
 
+def blockwise(f: Callable[..., list[Node]], *values: Value) -> Node:
+    """`by_blocks`, with the largest blocks that are worth unrolling."""
+    shape = values[0].shape
+    leading = min(k for k in range(len(shape) + 1) if math.prod(shape[k:]) <= LARGEST_BLOCK)
+    return by_blocks(f, values, leading)
+
+
 def mapped(f: Callable[..., Node], *values: Value) -> Value:
     """As `each`, for arrays of any size."""
     shape = np.broadcast_shapes(*(value.shape for value in values))
     if math.prod(shape) <= LARGEST_UNROLLED:
         return each(f, *values)
-    leading = min(k for k in range(len(shape) + 1) if math.prod(shape[k:]) <= LARGEST_BLOCK)
     wide = [rearranged(value, lambda x: np.broadcast_to(x, shape)) for value in values]
-    return Stored.whole(by_blocks(lambda *blocks: list(map(f, *blocks)), wide, leading), shape)
+    return Stored.whole(blockwise(lambda *blocks: list(map(f, *blocks)), *wide), shape)
 
 
 def each_in_loop(f: Callable[..., Sequence[Node]], outputs: int, *values: Value) -> list[Value]:

@@ -23,6 +23,7 @@ class Program(NamedTuple):
     exported: bytes
     accounts: Leaves  # at the start of a block
     x64: bool
+    members: bytes | None = None  # if given, it makes `weights` of what the parent sends
 
 
 class BlockPlayer:
@@ -33,12 +34,16 @@ class BlockPlayer:
             shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in exported.in_avals]
             arguments, _ = exported.in_tree.unflatten(shapes)
             self._step = jax.jit(exported.call, donate_argnums=0).lower(*arguments).compile()
+        if program.members is not None:
+            self._make = jax.jit(jax.export.deserialize(bytearray(program.members)).call)
         _, self._weights, news, obs = arguments
         self._news, *self._obs = map(_aligned, (news, *obs))
 
     def __call__(self, weights: Leaves, members: np.ndarray, seeds: np.ndarray) -> Leaves:
         """Play an episode for each of `members` and `seeds`: their accounts and last obs."""
         with jax.enable_x64(self._program.x64), np.errstate(over="ignore"):
+            if self._program.members is not None:
+                return self._play(self._make(*weights), members, seeds)
             padded = [
                 _padded(x, like.shape) for x, like in zip(weights, self._weights, strict=True)
             ]

@@ -1,11 +1,13 @@
 """Rollouts on simulators outside JAX, which a jitted step reaches through callbacks."""
 
+from collections.abc import Callable
+
 from jaxes.envs import Env
 from jaxes.envs.host import HostEnv
 from jaxes.policies import Policy
 from jaxes.rollouts.evaluator import Evaluator
 from jaxes.rollouts.host.callbacks import worker_errors
-from jaxes.rollouts.stream import Collector
+from jaxes.rollouts.stream import Actor, Collector
 
 __all__ = ["make_collector", "make_evaluator", "worker_errors"]
 
@@ -18,9 +20,11 @@ def make_evaluator(env: Env, policy: Policy, engine: str, with_stats: bool) -> E
     return HostEvaluator(env, policy, engine, with_stats)
 
 
-def make_collector(env: Env, engine: str) -> Collector:
+def make_collector(
+    env: Env, engine: str, small_actor: Callable[[], Actor] | None = None, steps: int = 1
+) -> Collector:
     if not isinstance(env, HostEnv):
-        return Collector(env, engine)
+        return Collector(env, engine, small_actor, steps)
     from jaxes.rollouts.host.stream import HostCollector
 
     return HostCollector(env, engine)

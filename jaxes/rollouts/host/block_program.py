@@ -1,5 +1,6 @@
 """The policy and an episode's accounts, compiled for the workers."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -59,10 +60,32 @@ def block_program(
         for x, is_own in zip(weight_shapes, own, strict=True)
     ]
     news = jax.ShapeDtypeStruct((slots + 1, 4), jnp.result_type(float))
-    exported = jax.export.export(jax.jit(step), platforms=["cpu"])(
-        accounts, stacked, news, blank(env.observation_space, slots)
-    )
-    return Program(bytes(exported.serialize()), accounts, news.dtype == np.float64)
+    exported = _exported(step, accounts, stacked, news, blank(env.observation_space, slots))
+    return Program(exported, accounts, news.dtype == np.float64)
+
+
+def member_program(
+    policy: Policy, make: Callable[..., Any], given: Any, own: list[bool], slots: int
+) -> bytes:
+    """From the leaves of `given`, which is (source, stats), and rows to a block's weights."""
+    leaves, tree = jax.tree.flatten(given)
+
+    def weights(*arrays: jax.Array) -> list[jax.Array]:
+        source, stats = tree.unflatten(arrays[:-1])
+
+        def one(row: jax.Array) -> list[jax.Array]:
+            return jax.tree.leaves((policy.members(make(source, row[None])), stats))
+
+        # In a loop, a member's bits cannot depend on its place in the block.
+        made = zip(jax.lax.map(one, arrays[-1]), one(arrays[-1][0]), own, strict=True)
+        return [each[:, 0] if is_own else shared for each, shared, is_own in made]
+
+    shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in leaves]
+    return _exported(weights, *shapes, jax.ShapeDtypeStruct((slots,), np.int32))
+
+
+def _exported(f: Callable[..., Any], *shapes: Any) -> bytes:
+    return bytes(jax.export.export(jax.jit(f), platforms=["cpu"])(*shapes).serialize())
 
 
 def _at(x: jax.Array, index: jax.Array) -> jax.Array:

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 
 from jaxes.errors import JaxesError
 from jaxes.sharding.devices import varying_like
@@ -24,15 +25,23 @@ def on_host(f: Callable[..., Any], like: Any, *arguments: Any, batched: bool = F
 
     def call(*arrays: Any) -> Any:
         try:
-            results = f(*jax.tree.map(np.asarray, arrays))
+            results = f(*jax.tree.map(lambda x: np.asarray(x).copy(), arrays))
         except _OURS as error:
             _raised[:] = [error]
             raise
         with np.errstate(over="ignore"):
             return jax.tree.map(lambda wanted, x: np.asarray(x, wanted.dtype), like, results)
 
+    def fill(context: Any, buffers: Any, *arrays: Any) -> None:
+        jax.tree.map(lambda buffer, x: np.copyto(np.asarray(buffer), x), buffers, call(*arrays))
+
     method = "broadcast_all" if batched else "sequential"
-    return varying_like(arguments, jax.pure_callback(call, like, *arguments, vmap_method=method))
+    if jax.default_backend() == "cpu":
+        # `pure_callback` has an XLA thread copy large arguments, and hangs when none is free.
+        results = buffer_callback(fill, like, vmap_method=method)(*arguments)
+    else:
+        results = jax.pure_callback(call, like, *arguments, vmap_method=method)
+    return varying_like(arguments, results)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """The `Evaluator` of a host environment."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxes.envs.host import HostEnv
-from jaxes.envs.host.blocks import BlockPlayer
+from jaxes.envs.host.blocks import BlockPlayer, Program
 from jaxes.envs.host.env import Leaves
 from jaxes.envs.host.pool import Resident
 from jaxes.policies import Policy, RunningStats
 from jaxes.rollouts import memory
 from jaxes.rollouts.episode import Episode, act, begin, settle
-from jaxes.rollouts.evaluator import Evaluator
-from jaxes.rollouts.host.block_program import block_program
+from jaxes.rollouts.evaluator import Evaluator, Recipe
+from jaxes.rollouts.host.block_program import block_program, member_program
 from jaxes.rollouts.host.callbacks import on_host, seeds_of
 from jaxes.rollouts.host.remote import Remote, host_engine
 from jaxes.sharding.devices import varying_like
@@ -31,6 +32,7 @@ class HostEvaluator(Evaluator):
     """Whole episodes run in the workers, unless the policy is worth keeping on an accelerator."""
 
     env: HostEnv
+    _rebuilders: Resident | None = None
 
     def __init__(self, env: HostEnv, policy: Policy, engine: str, with_stats: bool) -> None:
         self.env, self.policy = env, policy
@@ -58,39 +60,74 @@ class HostEvaluator(Evaluator):
     def _episode_bytes(self) -> int:
         return 3 * memory.tree_bytes(self._start)
 
+    def from_recipe(
+        self, recipe: Recipe | None, rows: jax.Array, stats: RunningStats | None, keys: jax.Array
+    ) -> Episode | None:
+        if recipe is None or self._play != self._play_in_workers:
+            return None
+        given = jax.tree.map(jnp.asarray, (recipe.source, stats))
+        if self._rebuilders is None:
+            with _apart_from_the_caller():
+                maker = member_program(self.policy, recipe.make, given, self._is_own, self._slots)
+            self._rebuilders = self._resident(self._program._replace(members=maker))
+
+        def of_members(members: slice, given: Leaves, rows: np.ndarray) -> Leaves:
+            return [*given, np.resize(rows[members], self._slots).astype(np.int32)]
+
+        inputs = (jax.tree.leaves(given), rows)
+        return self._share_out(self._rebuilders, of_members, inputs, len(rows), seeds_of(keys))
+
     def _play_in_workers(self, params: Any, stats: Any, seeds: jax.Array) -> Episode:
-        grid = (len(self._own(params)[0]), len(seeds))
-        like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(grid + x.shape, x.dtype), self._start)
-        share_out = functools.partial(self._share_out, self._players, like)
-        return on_host(share_out, like, jax.tree.leaves((params, stats)), seeds)
+        def of_members(members: slice, *weights: np.ndarray) -> Leaves:
+            return [x[members] if own else x for x, own in zip(weights, self._is_own, strict=True)]
+
+        weights, population = jax.tree.leaves((params, stats)), len(self._own(params)[0])
+        return self._share_out(self._players, of_members, weights, population, seeds)
 
     def _share_out(
-        self, players: Resident, like: Episode, weights: Leaves, seeds: np.ndarray
+        self,
+        players: Resident,
+        of_members: Callable[..., Leaves],
+        inputs: Any,
+        population: int,
+        seeds: jax.Array,
     ) -> Episode:
-        members, episodes = np.indices(like.length.shape).reshape(2, -1)
-
-        def call(block: slice, is_new: bool) -> tuple[Any, ...]:
-            first, last = members[block][[0, -1]]
-            pairs = zip(weights, self._is_own, strict=True)
-            theirs = [x[first : last + 1] if is_own else x for x, is_own in pairs]
-            return theirs, members[block] - first, seeds[episodes[block]]
-
-        cuts = blocks(len(members), players.workers, self.env.least_block, self._slots)
-        results = players.run([functools.partial(call, block) for block in cuts])
-        leaves = [np.concatenate(parts) for parts in zip(*results, strict=True)]
+        """`of_members(some, *inputs)` is what a worker needs to play those members."""
+        grid = (population, len(seeds))
+        like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(grid + x.shape, x.dtype), self._start)
         shapes, tree = jax.tree.flatten((like._replace(last_obs=None), like.last_obs))
-        played, last_obs = tree.unflatten(
-            x.reshape(wanted.shape) for x, wanted in zip(leaves, shapes, strict=True)
-        )
-        return played._replace(last_obs=last_obs)
+
+        def play(inputs: Any, seeds: np.ndarray) -> Episode:
+            members, episodes = np.indices(grid).reshape(2, -1)
+
+            def call(block: slice, is_new: bool) -> tuple[Any, ...]:
+                first, last = members[block][[0, -1]]
+                theirs = of_members(slice(first, last + 1), *inputs)
+                return theirs, members[block] - first, seeds[episodes[block]]
+
+            cuts = blocks(len(members), players.workers, self.env.least_block, self._slots)
+            results = players.run([functools.partial(call, block) for block in cuts])
+            leaves = [np.concatenate(parts) for parts in zip(*results, strict=True)]
+            played, last_obs = tree.unflatten(
+                x.reshape(wanted.shape) for x, wanted in zip(leaves, shapes, strict=True)
+            )
+            return played._replace(last_obs=last_obs)
+
+        return on_host(play, like, inputs, seeds)
 
     @functools.cached_property
     def _players(self) -> Resident:
-        weights, no_mesh = (self._member, self._stats), jax.sharding.AbstractMesh((), ())
-        with jax.core.eval_context(), jax.sharding.use_abstract_mesh(no_mesh):
-            program = block_program(
+        return self._resident(self._program)
+
+    @functools.cached_property
+    def _program(self) -> Program:
+        weights = (self._member, self._stats)
+        with _apart_from_the_caller():
+            return block_program(
                 self.env, self.policy, weights, self._is_own, self._start, self._slots
             )
+
+    def _resident(self, program: Program) -> Resident:
         simulators = functools.partial(self.env.simulators, self.env.max_steps)
         return Resident(self.env, functools.partial(BlockPlayer, simulators, program))
 
@@ -132,6 +169,14 @@ class HostEvaluator(Evaluator):
         start = each(functools.partial(begin, self.policy, stats))(on_grid(obs))
         begun = varying_like(ticket, (ticket, start, jnp.zeros(grid, bool)))
         return jax.lax.while_loop(lambda now: ~now[2].all(), advance, begun)[1]
+
+
+@contextlib.contextmanager
+def _apart_from_the_caller() -> Iterator[None]:
+    """A worker's program belongs to no trace and no mesh."""
+    no_mesh = jax.sharding.AbstractMesh((), ())
+    with jax.core.eval_context(), jax.sharding.use_abstract_mesh(no_mesh):
+        yield
 
 
 def blocks(total: int, workers: int, least: int, most: int) -> Iterator[slice]:

@@ -20,6 +20,7 @@ from jaxes.rollouts.stream import (
     Steps,
     Stream,
     account_step,
+    in_step,
 )
 from jaxes.trees import choose
 
@@ -31,7 +32,7 @@ class HostCollector(Collector):
 
     def __init__(self, env: HostEnv, engine: str) -> None:
         self.env, self.engine = env, host_engine(env, engine, "steps")
-        self._remote, self._advance = Remote(env), self._advance_remotely
+        self._remote, self._unroll = Remote(env), in_step(self._advance_remotely)
 
     def start(self, keys: jax.Array) -> Stream:
         count, seeds = len(keys), seeds_of(keys)
@@ -70,5 +71,7 @@ class HostCollector(Collector):
         tickets = jnp.broadcast_to(ticket, len(keys))
         return streams._replace(state=tickets, obs=obs), outcome, streams.obs
 
-    def _map_keys(self, convert: Any, streams: Stream) -> Stream:
+    def _at_rest(self, streams: Stream) -> Stream:
         return streams
+
+    _awake = _at_rest

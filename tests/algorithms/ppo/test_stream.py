@@ -29,7 +29,9 @@ class Counter:
 
 
 def collect(env, engine, envs=ENVS, steps=STEPS):
-    collector = Collector(env, engine)
+    held = engine == "unrolls"
+    collector = Collector(env, "fused" if held else engine, Counter if held else None, steps)
+    assert (collector.engine.detail == "whole unrolls") == held
 
     def whole(keys):
         streams = collector.start(keys[0])
@@ -47,7 +49,7 @@ MIXED = Probe(
 )
 
 
-@pytest.fixture(scope="module", params=["vmap", "fused"])
+@pytest.fixture(scope="module", params=["vmap", "fused", "unrolls"])
 def collected(request):
     return collect(MIXED, request.param)
 
@@ -88,9 +90,9 @@ def test_the_last_return_is_that_of_the_last_episode_that_finished(collected):
 def test_the_engines_agree_on_a_stock_environment():
     env = make_env("CartPole-v1")
     assert Collector(env, "auto").engine == ("fused", "environment steps and resets")
-    fused, reference = (collect(env, engine, steps=40) for engine in ("fused", "vmap"))
+    *fused, reference = (collect(env, engine, steps=300) for engine in ("fused", "unrolls", "vmap"))
     assert reference[1].outcome.terminated.sum() > ENVS
-    assert_trees_close(fused, reference, atol=1e-4)
+    assert_trees_close(fused, [reference] * 2, atol=1e-4)
 
 
 def test_a_reset_that_cannot_fuse_leaves_the_step_fused_and_runs_only_where_needed():

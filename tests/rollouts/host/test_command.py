@@ -1,6 +1,7 @@
 import json
 import os
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 from unittest import mock
@@ -97,3 +98,12 @@ def test_the_scripts_have_a_short_trial(name, monkeypatch, capsys):
     left = runpy.run_path(str(Path(__file__).parents[3] / "scripts" / f"{name}.py"))
     assert left["result"].iteration == 2
     assert np.isfinite(left["score"].return_mean)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can pin a process")
+def test_a_large_population_trains_on_a_single_core(tmp_path):
+    """As under mpirun, which pins each rank. XLA then has one thread, and the callback holds it."""
+    flags = "gym:CartPole-v1 --hidden 128 128 --population 16 --iterations 2 --max-steps 5"
+    core = str(min(os.sched_getaffinity(0)))
+    command = ["taskset", "-c", core, sys.executable, "-m", "jaxes", "train", *flags.split()]
+    subprocess.run(command, cwd=tmp_path, check=True, timeout=300)

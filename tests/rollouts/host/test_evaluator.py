@@ -13,6 +13,7 @@ from jaxes.policies import Agent, Policy
 from jaxes.rollouts import make_evaluator
 from jaxes.rollouts.host import evaluator as host
 from jaxes.rollouts.host.callbacks import seeds_of
+from tests.algorithms.ppo.probes import assert_trees_close
 from tests.host_envs import Assorted, Walk, play_by_hand
 
 KEY = jax.random.key(0)
@@ -54,6 +55,16 @@ def test_episodes_are_those_of_a_plain_loop(where, monkeypatch):
         assert played.length[at] == played.moments.samples[at] == len(seen) - 1
         np.testing.assert_array_equal(played.last_obs[at], seen[-1])
         np.testing.assert_allclose(played.moments.mean[0][at], seen[:-1].mean(0), atol=1e-5)
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_members_rebuilt_from_keys_play_as_those_that_are_sent(rank, monkeypatch):
+    env = jaxes.make_env(Walk, workers=2)
+    with monkeypatch.context() as patch:
+        patch.delattr(host.HostEvaluator, "_players")  # so no weights can be sent
+        rebuilt = two_generations(env, rank=rank)
+    monkeypatch.delattr(host.HostEvaluator, "from_recipe")
+    assert_trees_close(rebuilt, two_generations(env, rank=rank), atol=1e-4)
 
 
 def test_the_number_of_workers_changes_no_bit():

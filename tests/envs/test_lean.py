@@ -1,0 +1,50 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxes
+from jaxes.envs import Box, Env, Transition
+from jaxes.envs.lean import Lean, blank_action
+
+
+class Relay(Env):
+    """`far` reaches the observation only two steps later, and `odometer` never does."""
+
+    family, name, max_steps = "test", "test:Relay", 9
+    observation_space = action_space = Box.of(-1, 1, ())
+
+    def reset(self, key):
+        return dict.fromkeys(("far", "middle", "near", "odometer"), jnp.ones(())), jnp.zeros(())
+
+    def step(self, key, state, action):
+        after = {"far": action, "middle": state["far"], "near": state["middle"]}
+        after["odometer"] = state["odometer"] + state["near"]
+        return Transition(after, state["near"], action, jnp.bool_(False), jnp.bool_(False))
+
+    def with_max_steps(self, max_steps):
+        return self
+
+
+def outcomes(env):
+    def step(state, key):
+        after = env.step(key, state, blank_action(env) + jax.random.uniform(key))
+        return after.state, after[1:]
+
+    key = jax.random.key(0)
+    return jax.jit(lambda: jax.lax.scan(step, env.reset(key)[0], jax.random.split(key, 6))[1])()
+
+
+def test_a_field_is_kept_however_late_it_matters():
+    lean = Lean(Relay())
+    state = lean.fill(lean.reset(jax.random.key(0))[0])
+    assert state == {"far": 1, "middle": 1, "near": 1, "odometer": 0}
+    np.testing.assert_equal(*jax.device_get((outcomes(lean), outcomes(Relay()))))
+
+
+def test_brax_plays_the_same_with_fewer_fields():
+    env = jaxes.make_env("brax:inverted_pendulum")
+    lean, key = Lean(env), jax.random.key(0)
+    kept, whole = (jax.tree.leaves(jax.eval_shape(e.reset, key)[0]) for e in (lean, env))
+    assert len(kept) < len(whole)
+    for ours, stock in zip(outcomes(lean), outcomes(env), strict=True):
+        np.testing.assert_allclose(ours, stock, atol=1e-5)
