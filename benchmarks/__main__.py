@@ -6,10 +6,10 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import cma, es, host, low_rank, ppo, report
+from benchmarks import cma, engines, es, host, low_rank, ppo, report
 from benchmarks.harness import measure
 
-SUITES = [es, cma, low_rank, ppo, host]
+SUITES = [es, cma, low_rank, ppo, host, engines]
 
 
 def main() -> None:

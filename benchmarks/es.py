@@ -35,12 +35,10 @@ class Work(NamedTuple):
     steps: int
 
 
-def with_jaxes(work: Work, engine: str, **settings: Any) -> Iterator[tuple[float, float]]:
-    import jax
-
+def build(work: Work, engine: str, **settings: Any) -> Any:
     import jaxes
 
-    algo = jaxes.es(
+    return jaxes.es(
         jaxes.make_env(work.env, **work.env_args),
         jaxes.MLP(hidden=work.hidden),
         population=work.population,
@@ -51,6 +49,12 @@ def with_jaxes(work: Work, engine: str, **settings: Any) -> Iterator[tuple[float
         engine=engine,
         **settings,
     )
+
+
+def with_jaxes(work: Work, engine: str, **settings: Any) -> Iterator[tuple[float, float]]:
+    import jax
+
+    algo = build(work, engine, **settings)
     state, step = jax.jit(algo.init)(jax.random.key(0)), jax.jit(algo.step)
     while True:
         state, metrics = jax.block_until_ready(step(state))

@@ -69,15 +69,26 @@ def with_jaxes(task: Task, env: Any = None) -> Steps:
         yield metrics["env_steps"].item(), None
 
 
-def population(task: Task, size: int) -> Callable[[np.ndarray], np.ndarray]:
-    """Members as `with_jaxes` draws them, as one jitted call from observations to actions."""
-    import jax
+class Members:
+    """The population of `with_jaxes`. When an episode ends, the next member takes its place."""
 
-    algo = build(task._replace(population=size))
-    members, _ = algo.strategy.ask(jax.random.key(1), algo.init(jax.random.key(0)).search)
-    policy, params = algo.policy, algo.policy.members(members.weights(slice(None)))
-    act = jax.jit(jax.vmap(lambda own, obs: policy.action(policy.apply(own, None, obs, ())[0])))
-    return lambda obs: np.asarray(act(params, obs))
+    def __init__(self, task: Task, places: int) -> None:
+        import jax
+
+        algo = build(task)
+        drawn, _ = algo.strategy.ask(jax.random.key(1), algo.init(jax.random.key(0)).search)
+        policy, params = algo.policy, algo.policy.members(drawn.weights(slice(None)))
+
+        def act(member: Any, obs: Any) -> Any:
+            own = jax.tree.map(lambda x: x[member % task.population], params)
+            return policy.action(policy.apply(own, None, obs, ())[0])
+
+        self._act, self._playing = jax.jit(jax.vmap(act)), np.arange(places)
+
+    def act(self, obs: np.ndarray, ended: np.ndarray) -> np.ndarray:
+        if ended.any():
+            self._playing[ended] = self._playing.max() + 1 + np.arange(ended.sum())
+        return np.asarray(self._act(self._playing, obs))
 
 
 def with_gymnasium(task: Task, mode: str, size: int) -> Steps:
@@ -87,32 +98,35 @@ def with_gymnasium(task: Task, mode: str, size: int) -> Steps:
     envs = gymnasium.make_vec(
         task.id, size, mode, options, max_episode_steps=task.max_steps, disable_env_checker=True
     )
-    act, (obs, _) = population(task, size), envs.reset(seed=0)
+    members, (obs, _), ended = Members(task, size), envs.reset(seed=0), np.zeros(size, bool)
     try:
         while True:
             for _ in range(STEPS_TIMED_TOGETHER):
-                obs = envs.step(act(obs))[0]
+                obs, _, terminated, truncated, _ = envs.step(members.act(obs, ended))
+                ended = terminated | truncated
             yield size * STEPS_TIMED_TOGETHER, None
     finally:
         envs.close()
 
 
 def with_envpool(task: Task, size: int) -> Steps:
-    """No policy is timed: it replays the population's actions, since a step's cost varies."""
+    """Only stepping is timed. It replays the population's actions, since a step's cost varies."""
     import envpool
 
-    def started() -> tuple[Any, np.ndarray]:
-        options = {"num_threads": os.cpu_count(), "max_episode_steps": task.max_steps}
-        envs = envpool.make_gymnasium(task.id, num_envs=size, seed=0, **options)
-        return envs, envs.reset()[0]
-
-    act, (envs, obs), actions, live = population(task, size), started(), [], 0
+    options = {"num_threads": os.cpu_count(), "max_episode_steps": task.max_steps}
+    first, *others = (
+        envpool.make_gymnasium(task.id, num_envs=size, seed=0, **options) for _ in range(7)
+    )
+    members, (obs, _), ended = Members(task, size), first.reset(), np.zeros(size, bool)
+    actions, live = [], 0
     for _ in range(STEPS_TIMED_TOGETHER):
-        actions.append(act(obs))
-        obs, *_, info = envs.step(actions[-1])
+        actions.append(members.act(obs, ended))
+        obs, _, terminated, truncated, info = first.step(actions[-1])
+        ended = terminated | truncated
         live += np.count_nonzero(info["elapsed_step"])  # the others were resets
-    while True:
-        envs, _ = started()
+    for envs in others:
+        envs.reset()
+    for envs in others:
         for action in actions:
             envs.step(action)
         yield live, None
@@ -145,14 +159,14 @@ def comparisons(on_cpu: bool) -> list[Comparison]:
     found = []
     for name, task in TASKS.items():
         if task.env.startswith("envpool:"):
-            needs, peers = "envpool", {"envpool, no policy": (with_envpool, task, 128)}
+            needs, peers = "envpool", {"envpool, no policy": (with_envpool, task, 256)}
         elif name == "atari":
             needs, peers = "ale_py", {"AtariVectorEnv, no policy": (with_ale, 16)}
         else:
             needs, peers = (
                 "Box2D",
                 {
-                    "SyncVectorEnv": (with_gymnasium, task, "sync", 32),
+                    "SyncVectorEnv": (with_gymnasium, task, "sync", 64),
                     "AsyncVectorEnv": (with_gymnasium, task, "async", 8 * (os.cpu_count() or 1)),
                 },
             )

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from benchmarks.engines import tuned
 from benchmarks.harness import Comparison, Contender
 
 HIDDEN = (64, 64)
@@ -48,7 +49,24 @@ def with_jaxes(batch: Batch) -> Iterator[tuple[float, None]]:
         yield metrics["env_steps"].item(), None
 
 
-def with_brax(batch: Batch) -> Iterator[tuple[float, None]]:
+def tuned_jaxes() -> Iterator[tuple[float, float]]:
+    """As `jaxes train brax:ant --algo ppo`, with an evaluation after every ten iterations."""
+    import jax
+
+    algo, keys = tuned("brax:ant", algo="ppo"), jax.random.split(jax.random.key(1), 128)
+
+    @jax.jit
+    def ten(state: Any) -> Any:
+        state, metrics = jax.lax.scan(lambda state, _: algo.step(state), state, length=10)
+        return state, metrics["env_steps"].sum(), algo.score(algo.agent(state), keys).mean()
+
+    state = jax.jit(algo.init)(jax.random.key(0))
+    while True:
+        state, steps, score = ten(state)
+        yield steps.item(), score.item()
+
+
+def with_brax(batch: Batch, eval_every: int = 0) -> Iterator[tuple[float, float | None]]:
     """brax's `train` only reports to a callback, so a thread turns it into an iterator."""
     import jax
 
@@ -58,12 +76,13 @@ def with_brax(batch: Batch) -> Iterator[tuple[float, None]]:
     from brax.training.agents.ppo import networks, train
 
     jax.device_put_replicated = put_replicated  # brax calls it, and JAX has removed it
-    size, iterations = batch.envs * batch.steps, 10_000
-    reports: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+    size, iterations = batch.envs * batch.steps, 5000
+    between = size * max(eval_every, 1)
+    reports: queue.SimpleQueue[Exception | float | None] = queue.SimpleQueue()
     go_on: queue.SimpleQueue[bool] = queue.SimpleQueue()
 
     def report(steps: int, metrics: Any) -> None:
-        reports.put(None)
+        reports.put(float(metrics["eval/episode_reward"]) if eval_every else None)
         if not go_on.get():
             raise SystemExit  # ends only this thread
 
@@ -71,9 +90,10 @@ def with_brax(batch: Batch) -> Iterator[tuple[float, None]]:
         try:
             train.train(
                 env,
-                num_timesteps=iterations * size,
-                num_evals=iterations + 1,  # a report after each iteration
-                run_evals=False,
+                num_timesteps=iterations * between,
+                num_evals=iterations + 1,  # a report each time
+                run_evals=bool(eval_every),
+                deterministic_eval=True,
                 progress_fn=report,
                 network_factory=functools.partial(
                     networks.make_ppo_networks,
@@ -99,9 +119,9 @@ def with_brax(batch: Batch) -> Iterator[tuple[float, None]]:
     threading.Thread(target=run).start()
     try:
         for _ in range(iterations):
-            if (error := reports.get()) is not None:
-                raise error
-            yield size, None
+            if isinstance(score := reports.get(), Exception):
+                raise score
+            yield between, score
             go_on.put(True)
     finally:
         go_on.put(False)
@@ -133,3 +153,8 @@ def comparisons(on_cpu: bool) -> Iterator[Comparison]:
             devices = max(n for n in range(1, cores + 1) if rows % n == 0)
             contenders.append(Contender("brax, a device per core", brax, cpu_devices=devices))
         yield Comparison(f"ppo/{name}", contenders, quick=name == "ant")
+    contenders = [Contender("jaxes", tuned_jaxes, is_peer=False)]
+    if not on_cpu:  # on a CPU, brax would outlast any patience
+        published = functools.partial(with_brax, batches["ant-published"], eval_every=5)
+        contenders.append(Contender("brax", published))
+    yield Comparison("ppo/target/ant", contenders, target=6000)

@@ -2,12 +2,14 @@
 
 import functools
 import json
+import shutil
 
 import pytest
 
-from benchmarks import es, plain, report
+from benchmarks import engines, es, gpu, kernels, plain, report
 from benchmarks.__main__ import SUITES
 from benchmarks.harness import Comparison, Contender, measure
+from jaxes.envs import env_names
 
 
 @pytest.mark.parametrize("name", [name for name in es.ENDLESS if name.startswith("gymnax")])
@@ -40,3 +42,33 @@ def test_a_comparison_becomes_a_table_json_and_a_plot(tmp_path):
 def test_names_are_unique(on_cpu):
     names = [comparison.name for suite in SUITES for comparison in suite.comparisons(on_cpu)]
     assert len(names) == len(set(names)) > 20
+
+
+def test_the_engines_are_compared_on_every_gymnax_environment_that_needs_no_download():
+    known = {name.partition(":")[2] for name in env_names() if name.startswith("gymnax:")}
+    assert known ^ set(engines.GYMNAX) == {"MNISTBandit-bsuite"}
+
+
+def test_the_gpu_targets_name_comparisons_and_are_judged_against_the_fastest_peer():
+    assert set(gpu.GAINS) <= {c.name for suite in SUITES for c in suite.comparisons(False)}
+
+    def comparison(name, target, *figures):
+        key = "per_second" if target is None else "target_seconds"
+        results = [{key: x, "is_peer": n > 0} for n, x in enumerate(figures)]
+        return {"name": name, "target": target, "results": results}
+
+    comparisons = [
+        comparison("es/ant", None, 100, 4, 6),
+        comparison("es/humanoid-spring", None, 100, 4, 6),
+        comparison("ppo/target/ant", 6000, 10, 40),
+        comparison("ppo/target/ant", 6000, None, 40),
+    ]
+    assert [met for _, met in gpu.judged(comparisons)] == [False, True, True, False]
+
+
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="ptxas is not installed")
+def test_a_kernels_operations_include_its_policys():
+    work = kernels.WORKS["es/CartPole-v1"]
+    narrow, wide = (kernels.count(work._replace(hidden=(64, width))) for width in (16, 32))
+    assert 64 * 16 < wide.operations - narrow.operations < 2 * 64 * 16
+    assert 0 < narrow.registers <= 255

@@ -12,11 +12,9 @@ from jaxes.errors import JaxesError, check_choice
 from jaxes.rollouts.episode import Step
 
 ENGINES = ("auto", "fused", "vmap", "host")
-# A GPU thread reads the weights on every step. Near this many, that is estimated to cost what it
-# saves in launches. `python -m benchmarks 'kernel/*'` times both sides.
-MOST_WEIGHTS_IN_A_GPU_THREAD = 16_384
-# Weights that the whole batch shares, past which XLA's matrix products are left to do the work.
-MOST_SHARED_WEIGHTS = 16_384
+# Past these, the policy is left to XLA: each member's own weights on a CPU and on a GPU, and
+# weights that the whole batch shares. `python -m benchmarks 'kernel/*'` times both designs.
+MOST_WEIGHTS_IN_A_KERNEL = {"cpu": float("inf"), "gpu": 16_384, "shared": 16_384}
 
 
 class Engine(NamedTuple):

@@ -11,7 +11,7 @@ from jaxes.envs import Env
 from jaxes.envs.lean import Lean
 from jaxes.policies import Policy, RunningStats
 from jaxes.rollouts import memory
-from jaxes.rollouts.engine import MOST_WEIGHTS_IN_A_GPU_THREAD, choose_engine, step_kernel
+from jaxes.rollouts.engine import MOST_WEIGHTS_IN_A_KERNEL, choose_engine, step_kernel
 from jaxes.rollouts.episode import Episode, play
 
 _COPIES_OF_A_STATE = 8  # a guess at what a step of physics holds at once under vmap
@@ -44,7 +44,10 @@ class Evaluator:
             self.episode = functools.partial(play, lean, step_kernel(lean), policy)
 
         kernels = {"whole episodes": fuse_episode, "environment steps": fuse_step}
-        if jax.default_backend() != "cpu" and policy.size > MOST_WEIGHTS_IN_A_GPU_THREAD:
+        if (
+            policy.size
+            > MOST_WEIGHTS_IN_A_KERNEL["cpu" if jax.default_backend() == "cpu" else "gpu"]
+        ):
             del kernels["whole episodes"]
         self.engine = choose_engine(engine, kernels)
 

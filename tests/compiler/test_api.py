@@ -154,6 +154,7 @@ def test_a_constant_zero_absorbs_nan_and_a_variable_one_does_not():
 def test_under_shard_map_on_several_devices():
     code = """
 import jax, jax.numpy as jnp, jaxes
+jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 4)
 def f(n, step):
     return jax.lax.while_loop(lambda c: c < n * 9, lambda c: c + step, n)

@@ -19,7 +19,7 @@ from jaxes.envs import Box
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import GRU, MLP, Network, Policy
 from jaxes.rollouts import make_collector, make_evaluator, with_horizon
-from jaxes.rollouts.engine import MOST_SHARED_WEIGHTS
+from jaxes.rollouts.engine import MOST_WEIGHTS_IN_A_KERNEL
 from jaxes.settings.ppo import PPOSettings
 from jaxes.sharding.devices import Devices
 
@@ -96,7 +96,7 @@ def ppo(
         stats = networks.policy.empty_stats() if chosen.normalize_obs else None
         return ActorCritic(networks, networks.init(jax.random.key(0)), stats)
 
-    is_small = networks.policy.size + networks.critic.size <= MOST_SHARED_WEIGHTS
+    is_small = networks.policy.size + networks.critic.size <= MOST_WEIGHTS_IN_A_KERNEL["shared"]
     collector = make_collector(env, engine, actor if is_small else None, chosen.unroll)
     evaluator = make_evaluator(env, networks.policy, engine, chosen.normalize_obs)
     return PPO(tuple(custom), collector, learner, evaluator)

@@ -31,6 +31,7 @@ def build(policy, action_space, **arguments):
 
 
 def alone_and_shared():
+    jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", 4)
     mesh = jax.make_mesh((4,), ("device",), (AxisType.Auto,))
     specs, key, results = PPOState(*[P()] * 6, envs=P("device")), jax.random.key(0), {}

@@ -1,16 +1,9 @@
 import jax
 
-from jaxes.compiler.primitive import kernel_p
+from benchmarks.kernels import kernel_calls
 
 
 def kernel_of(f, *args):
     """The first kernel that `f` calls, and its grid."""
-
-    def search(jaxpr):
-        for equation in jaxpr.eqns:
-            if equation.primitive is kernel_p:
-                yield equation.params["kernel"], equation.params["grid"]
-            for inner in jax.extend.core.jaxprs_in_params(equation.params):
-                yield from search(inner)
-
-    return next(search(jax.make_jaxpr(f)(*args).jaxpr))
+    call = next(kernel_calls(jax.make_jaxpr(f)(*args).jaxpr))
+    return call.params["kernel"], call.params["grid"]
