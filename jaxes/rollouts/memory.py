@@ -6,10 +6,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import psutil
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from jaxes.errors import JaxesError
+from jaxes.settings.machine import allowed_memory
 
 Rows = slice | jax.Array  # some of a batch: all of it, or these indices
 
@@ -18,7 +18,7 @@ _LARGEST_CPU_CHUNK = 2**30  # bytes; two or two hundred cores are busy long befo
 
 def device_bytes() -> int:
     limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
-    return limit or psutil.virtual_memory().total
+    return limit or allowed_memory()
 
 
 def check_fits(what: str, needed: int, fix: str) -> None:

@@ -61,6 +61,8 @@ def save(root: Path, checkpoint: Checkpoint) -> None:
         parts = {part: getattr(checkpoint, part) for part in _PARTS}
         _check_room(root, parts)
         _write_arrays(partial / "arrays", parts)
+        for marker in partial.glob("arrays/commit_success.txt"):
+            marker.write_text("")  # orbax puts the user's path in it, and runs are shared
         manifest = {
             "format": FORMAT,
             "progress": dataclasses.asdict(checkpoint.progress),

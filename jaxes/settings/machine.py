@@ -1,9 +1,10 @@
-"""What this machine lends a run: a folder for caches, and cores."""
+"""What this machine lends a run: a folder for caches, cores and memory."""
 
 import os
 from pathlib import Path
 
 import platformdirs
+import psutil
 
 
 def cache_root() -> Path:
@@ -14,3 +15,16 @@ def allowed_cores() -> set[int]:
     if hasattr(os, "sched_getaffinity"):
         return os.sched_getaffinity(0)
     return set(range(os.cpu_count() or 1))
+
+
+def allowed_memory(root: Path = Path("/")) -> int:
+    """In bytes. A container or a SLURM job has a control group, which may allow less than all."""
+    limits, groups = [psutil.virtual_memory().total], root / "proc/self/cgroup"
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        _, controller, group = line.split(":", 2)
+        name = "memory.limit_in_bytes" if controller else "memory.max"  # versions 1 and 2
+        for level in (Path(group), *Path(group).parents):
+            file = root / f"sys/fs/cgroup/{controller}/{level}/{name}"
+            if file.exists() and (text := file.read_text().strip()).isdecimal():
+                limits.append(int(text))
+    return min(limits)
