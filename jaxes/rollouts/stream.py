@@ -105,10 +105,13 @@ class Collector:
         kernels = {"whole unrolls": fuse_unrolls} if small_actor else {}
         kernels |= {"environment steps and resets": fuse_both, "environment steps": fuse_step}
         self.engine = choose_engine(engine, kernels)
+        self._first = functools.partial(_first, lean)
+        if self.engine.name == "fused" and self.engine.detail != "environment steps":
+            self._first = as_kernel(self._first)  # XLA takes several times as long to compile it
 
     def start(self, keys: jax.Array) -> Stream:
         """A stream for each of `keys` [env]."""
-        return self._at_rest(jax.vmap(functools.partial(_first, self._lean))(keys))
+        return self._at_rest(jax.vmap(self._first)(keys))
 
     def collect(
         self, actor: Actor, streams: Stream, carry: Any, keys: jax.Array, steps: int
