@@ -5,10 +5,13 @@ fails or a target is missed.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import subprocess
 import sys
+import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -42,14 +45,19 @@ def tests(out: Path) -> Checks:
 
 def workers(out: Path) -> Checks:
     """A process that has GPU memory has the card's device file open."""
-    flags = ("gym:CartPole-v1", "--iterations", "20", "--out", out / "workers")
+    flags = ("gym:CartPole-v1", "--iterations", "20", "--out", tempfile.mkdtemp(dir=out))
     run, holds = psutil.Popen(python("jaxes", "train", *flags)), {}
     while run.poll() is None:
-        for process in (run, *run.children()):
-            files = Path(f"/proc/{process.pid}/fd").glob("*")
-            found = any(os.path.realpath(file).startswith("/dev/nvidia") for file in files)
-            holds[process.pid] = holds.get(process.pid) or found
-    alone = holds.pop(run.pid) and holds and not any(holds.values())
+        time.sleep(0.1)
+        with contextlib.suppress(OSError, psutil.Error):  # files and processes come and go
+            started = [
+                child for child in run.children() if "host.worker" in "".join(child.cmdline())
+            ]
+            for process in (run, *started):
+                files = (str(file.readlink()) for file in Path(f"/proc/{process.pid}/fd").iterdir())
+                found = any(file.startswith("/dev/nvidia") for file in files)
+                holds[process.pid] = holds.get(process.pid) or found
+    alone = holds.pop(run.pid, False) and holds and not any(holds.values())
     yield "only the parent of the workers opens the GPU", run.returncode == 0 and bool(alone)
 
 
@@ -75,7 +83,7 @@ def judged(comparisons: list[dict]) -> Checks:
 
 def score(out: Path) -> Checks:
     """The time limit counts compiling too, so the log says how long the training took."""
-    folder = out / "ant"
+    folder = Path(tempfile.mkdtemp(prefix="ant-", dir=out))
     flags = ("--population", "4096", "--time-limit", str(3 * ANT_SECONDS), "--out", folder)
     subprocess.run(python("jaxes", "train", "brax:ant", *flags), check=True)
     seconds = json.loads((folder / "metrics.jsonl").read_text().splitlines()[-1])["seconds"]
@@ -97,10 +105,14 @@ def main() -> None:
     probe = [sys.executable, "-c", "import jax; jax.devices('cuda')"]
     if subprocess.call(probe, stderr=subprocess.DEVNULL):
         parser.error("JAX finds no NVIDIA GPU; install '.[cuda,dev,bench]' on a machine with one")
-    checks = [check for part in args.parts or PARTS for check in PARTS[part](args.out)]
-    for text, met in checks:
-        print(f"{'met   ' if met else 'MISSED'} {text}")
-    sys.exit(not all(met for _, met in checks))
+    args.out.mkdir(parents=True, exist_ok=True)
+    lines = []
+    for part in args.parts or PARTS:
+        for text, met in PARTS[part](args.out):
+            lines.append(f"{'met   ' if met else 'MISSED'} {text}")
+            print(lines[-1], flush=True)
+    print("", *lines, sep="\n")
+    sys.exit(any(line.startswith("MISSED") for line in lines))
 
 
 if __name__ == "__main__":

@@ -12,12 +12,13 @@ args = parser.parse_args()
 env = jaxes.make_env("gym:SpaceInvaders-v0", obs_type="rgb", size=128, stack=1)
 algo = jaxes.es(
     env,
-    jaxes.Conv(channels=(8, 8), kernels=(8, 4), strides=(8, 2), hidden=(32,), activation="relu"),
+    # With ReLU, the search settles on standing still and firing.
+    jaxes.Conv(channels=(4, 4), kernels=(8, 4), strides=(8, 4), hidden=(), activation="tanh"),
     population=32,
-    sigma=0.05,
-    learning_rate=0.03,
+    sigma=0.1,
+    learning_rate=0.04,
     max_steps=20 if args.trial else 2000,
 )
-result = jaxes.train(algo, 2 if args.trial else 20, args.out, eval_every=5, eval_episodes=16)
+result = jaxes.train(algo, 2 if args.trial else 60, args.out, eval_every=4, eval_episodes=16)
 score = jaxes.evaluate(result.agent, algo.env, 4 if args.trial else 100)
 print(f"{score.return_mean:,.1f} after {result.env_steps:,} steps and {result.seconds:.0f} s")

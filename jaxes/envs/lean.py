@@ -9,6 +9,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxes.envs.protocol import Env, Transition
 from jaxes.envs.spaces import Box
+from jaxes.sharding.devices import varying_like
 from jaxes.trees import is_key
 
 
@@ -38,7 +39,7 @@ class Lean(Env):
         return self.strip(state), obs
 
     def step(self, key: jax.Array, state: Any, action: jax.Array) -> Transition:
-        after = self._env.step(key, self.fill(state), action)
+        after = self._env.step(key, varying_like((state, action), self.fill(state)), action)
         return after._replace(state=self.strip(after.state))
 
     def with_max_steps(self, max_steps: int) -> Env:

@@ -5,18 +5,24 @@ from typing import Any
 
 from jaxes.settings.run import Setup
 
-_PICTURES = {"channels": (8, 8), "kernels": (8, 4), "strides": (4, 2), "activation": "relu"}
-_LARGE_PICTURES = {"channels": (32, 64, 64), "kernels": (8, 4, 3), "strides": (4, 2, 1)}
+# With ReLU, an evolution strategy settles on a constant action.
+_PICTURES = {"channels": (4, 4), "kernels": (8, 4), "strides": (4, 4), "activation": "tanh"}
+_LARGE_PICTURES = {
+    "channels": (32, 64, 64),
+    "kernels": (8, 4, 3),
+    "strides": (4, 2, 1),
+    "activation": "relu",
+}
 _OPENAI_ES = {"sigma": 0.1, "learning_rate": 0.03}
 
 _ES = {"iterations": 200, "hidden": (16,), "population": 48, "episodes": 2, "sigma": 0.15}
 _ATARI_ES = {
-    "iterations": 100,
-    "hidden": (32,),
+    "iterations": 40,
+    "hidden": (16,),
     "population": 32,
     "episodes": 1,
-    "sigma": 0.05,
-    "eval_every": 10,
+    "sigma": 0.1,
+    "eval_every": 4,
     "eval_episodes": 16,
     # A policy that never serves the ball would play for half an hour of the game's time.
     "max_steps": 2000,
@@ -50,7 +56,12 @@ _ATARI_PPO = {
 }
 _ENVIRONMENTS: dict[tuple[str, str], dict[str, Any]] = {
     ("LunarLander-v3", "cma-es"): {"eval_every": 10, "target_return": 240.0},
-    ("BipedalWalker-v3", "ppo"): {"iterations": 500, "entropy_weight": 0.0, "eval_every": 50},
+    ("BipedalWalker-v3", "ppo"): {
+        "iterations": 500,
+        "entropy_weight": 0.0,
+        "eval_every": 50,
+        "target_return": 305.0,
+    },
 }
 
 
@@ -68,7 +79,7 @@ def tuned_gym(env_name: str, asked: Setup, policy: str | None, mutation: str) ->
         tuned |= _ES | (_OPENAI_ES if asked.algo == "openai-es" else {})
         tuned |= _ATARI_ES if is_atari else {}
     if has_pictures and tuned["policy"].startswith("conv"):
-        tuned |= _PICTURES | (_LARGE_PICTURES if is_ppo else {})
+        tuned |= _LARGE_PICTURES if is_ppo else _PICTURES
     tuned |= _ENVIRONMENTS.get((name, asked.algo), {})
     if is_ppo:
         tuned["decay_iterations"] = tuned["iterations"]

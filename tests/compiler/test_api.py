@@ -118,6 +118,12 @@ def test_long_trajectories_are_written_by_their_loop():
     assert_fuses(f, integers(0, 9, 18, 3), np.arange(3), in_axes=(0, None))
 
 
+def test_many_captured_keys_serve_several_branches():
+    keys = jax.random.split(jax.random.key(0), 1100)
+    draw = jax.jit(lambda i: jax.random.uniform(keys[i]))
+    assert_fuses(lambda i: lax.cond(i > 3, draw, lambda i: -draw(i), i) + draw(i + 1), np.arange(9))
+
+
 def test_a_data_set_is_read_where_it_lies():
     rows = normal(70_000, 8, 8)
     look_up = jax.jit(

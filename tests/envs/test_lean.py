@@ -1,10 +1,12 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 
 import jaxes
 from jaxes.envs import Box, Env, Transition
 from jaxes.envs.lean import Lean, blank_action
+from jaxes.sharding.devices import varying_like
 
 
 class Relay(Env):
@@ -48,3 +50,14 @@ def test_brax_plays_the_same_with_fewer_fields():
     assert len(kept) < len(whole)
     for ours, stock in zip(outcomes(lean), outcomes(env), strict=True):
         np.testing.assert_allclose(ours, stock, atol=1e-5)
+
+
+def test_brax_steps_inside_the_users_shard_map():
+    lean, mesh = Lean(jaxes.make_env("brax:inverted_pendulum")), Mesh(jax.devices()[:1], "d")
+
+    def step(key):
+        state, _ = varying_like(key, lean.reset(key))
+        return lean.step(key, state, blank_action(lean)).obs
+
+    sharded = jax.shard_map(jax.vmap(step), mesh=mesh, in_specs=jax.P("d"), out_specs=jax.P("d"))
+    assert jax.eval_shape(sharded, jax.random.split(jax.random.key(0), 2)).shape == (2, 4)

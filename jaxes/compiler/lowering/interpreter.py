@@ -21,6 +21,7 @@ from jaxes.compiler.lowering.values import (
     flatten,
     scalar_type,
 )
+from jaxes.trees import is_key
 
 _LARGEST_ARGUMENT = 2**31 - 1  # indices are 32 bits wide
 # A larger constant is passed to the kernel rather than written into it.
@@ -78,7 +79,7 @@ def rule(*primitives: str, takes_stored: bool = False) -> Callable[[Rule], Rule]
 def lower(closed: Any) -> tuple[Program, list[Any]]:
     """The program, and the constants that it takes after the jaxpr's own arguments."""
     graph = Graph()
-    values = run(graph, closed, [_argument(graph, var.aval) for var in closed.jaxpr.invars])
+    values = run(graph, closed, [_typed(graph, _words(graph, x), x) for x in closed.in_avals])
     results = [_buffer(var.aval) for var in closed.jaxpr.outvars]
     program = Program(graph, graph.arguments, results, _outputs(values))
     return program, [x for x, _ in graph.passed.values()]
@@ -107,15 +108,20 @@ def _captured(graph: Graph, x: Any, aval: Any) -> Value:
     if not isinstance(x, jax.core.Tracer) and math.prod(aval.shape) <= _LARGEST_FOLDED_CONSTANT:
         return constant(graph, x, aval)
     if id(x) not in graph.passed:
-        graph.passed[id(x)] = (x, _argument(graph, aval))
-    return graph.passed[id(x)][1]
+        graph.passed[id(x)] = (x, _words(graph, aval))
+    return _typed(graph, graph.passed[id(x)][1], aval)  # anew, since this may be another branch
 
 
-def _argument(graph: Graph, aval: Any) -> Value:
-    if scalar_type(aval) != aval.dtype:  # a key, which crosses into a kernel as its two words
-        words = _argument(graph, jax.ShapeDtypeStruct((*aval.shape, 2), np.uint32))
-        return RULES["random_wrap"](Site(graph, [], []), words)
-    return Stored.whole(graph.argument(_buffer(aval, _LARGEST_ARGUMENT)), aval.shape)
+def _words(graph: Graph, aval: Any) -> Stored:
+    """A new argument. A key crosses into a kernel as its two words."""
+    raw = jax.ShapeDtypeStruct((*aval.shape, 2), np.uint32) if is_key(aval) else aval
+    return Stored.whole(graph.argument(_buffer(raw, _LARGEST_ARGUMENT)), raw.shape)
+
+
+def _typed(graph: Graph, words: Stored, aval: Any) -> Value:
+    if scalar_type(aval) == aval.dtype:
+        return words
+    return RULES["random_wrap"](Site(graph, [], []), words)
 
 
 def _evaluate(

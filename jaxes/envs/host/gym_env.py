@@ -58,14 +58,10 @@ def from_name(name: str, args: dict[str, Any]) -> HostEnv:
             make, max_steps = atari.maker(spec.kwargs | own)
         return _describe(name, make, args, max_steps, reuse=True, least_block=2)
     with _explained(name):
-        creator: Any = spec.entry_point
-        creator = load_env_creator(creator) if isinstance(creator, str) else creator
-    _check_arguments(name, args, creator, {"max_episode_steps": 0})
+        spec = _portable(spec)
+    _check_arguments(name, args, spec.entry_point, {"max_episode_steps": 0})
     max_steps = own.pop("max_episode_steps", spec.max_episode_steps)
-    # The creator itself goes to the workers, whose registries lack the user's environments.
-    bare = dataclasses.replace(
-        spec, entry_point=creator, max_episode_steps=None, order_enforce=False
-    )
+    bare = dataclasses.replace(spec, max_episode_steps=None, order_enforce=False)
     return _describe(name, functools.partial(_make, bare, **own), args, max_steps)
 
 
@@ -89,6 +85,19 @@ def _call(source: Callable[..., Any], /, **arguments: Any) -> Any:
     if "render_mode" not in keyword_defaults(source) and not _takes_any(source):
         arguments.pop("render_mode", None)
     return source(**arguments)
+
+
+def _portable(spec: EnvSpec) -> EnvSpec:
+    """The creator itself goes to the workers, which may be unable to import it by name."""
+    creator = spec.entry_point
+    creator = load_env_creator(creator) if isinstance(creator, str) else creator
+    return dataclasses.replace(spec, entry_point=creator)
+
+
+def _once_registered(spec: EnvSpec, make: Callable[..., Any], /, **arguments: Any) -> Any:
+    """For a function that calls `gymnasium.make`: a worker's registry lacks the user's ids."""
+    gymnasium.registry.setdefault(spec.id, spec)
+    return make(**arguments)
 
 
 def _takes_any(creator: Callable[..., Any]) -> bool:
@@ -115,6 +124,8 @@ def _describe(
         sample = make()
     if not isinstance(sample, gymnasium.Env):
         raise JaxesError(f"{name} returns a {type(sample).__name__}, not one gymnasium environment")
+    if (spec := sample.unwrapped.spec) and spec.id in gymnasium.registry:
+        make = functools.partial(_once_registered, _portable(gymnasium.registry[spec.id]), make)
     with contextlib.closing(sample):
         limits = [limit._max_episode_steps for limit in time_limits(sample)]
         return HostEnv(

@@ -36,8 +36,10 @@ def on_host(f: Callable[..., Any], like: Any, *arguments: Any, batched: bool = F
         jax.tree.map(lambda buffer, x: np.copyto(np.asarray(buffer), x), buffers, call(*arrays))
 
     method = "broadcast_all" if batched else "sequential"
-    if jax.default_backend() == "cpu":
-        # `pure_callback` has an XLA thread copy large arguments, and hangs when none is free.
+    # `pure_callback` has an XLA thread copy large arguments, and hangs on a CPU if none is free.
+    # But it alone runs once, not on each device, when XLA divides a program by itself.
+    undivided = jax.local_device_count() == 1 or jax.sharding.get_abstract_mesh().manual_axes
+    if jax.default_backend() == "cpu" and undivided:
         results = buffer_callback(fill, like, vmap_method=method)(*arguments)
     else:
         results = jax.pure_callback(call, like, *arguments, vmap_method=method)

@@ -1,4 +1,7 @@
 import functools
+import os
+import subprocess
+import sys
 
 import gymnasium
 import jax
@@ -141,6 +144,28 @@ def test_assorted_spaces_work_and_max_steps_is_exact(x64):
     np.testing.assert_array_equal(played.returns, [[7], [7]])
     last = jax.tree.map(lambda x: np.asarray(x)[1, 0], played.last_obs)
     np.testing.assert_equal(last, Assorted(actions)._obs())
+
+
+def test_a_function_may_make_an_id_that_only_the_parent_has_registered(monkeypatch):
+    spec = gymnasium.envs.registration.EnvSpec("OnlyHere-v0", "tests.host_envs:Walk")
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    env = jaxes.make_env(lambda: gymnasium.make("OnlyHere-v0"), workers=1)
+    params = population(env, SMALL, 2)
+    ours, plain = (jaxes.rollout(e, SMALL, params, KEY, max_steps=9) for e in (env, Walk))
+    np.testing.assert_array_equal(ours.returns, plain.returns)
+
+
+def test_a_program_that_xla_divides_calls_the_host_once():
+    code = """
+import jax, jax.numpy as jnp
+from jaxes.rollouts.host.callbacks import on_host
+calls, mesh = [], jax.sharding.Mesh(jax.devices(), "d")
+x = jax.device_put(jnp.ones(4), jax.NamedSharding(mesh, jax.P("d")))
+jax.jit(lambda x: on_host(lambda x: calls.append(x) or x, x, x))(x).block_until_ready()
+assert len(calls) == 1
+"""
+    two = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    subprocess.run([sys.executable, "-c", code], env=os.environ | two, check=True, timeout=300)
 
 
 def test_breakout_ends_though_the_policy_never_serves():
