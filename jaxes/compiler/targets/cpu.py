@@ -13,6 +13,7 @@ import numpy as np
 from jaxes.compiler.grid import Grid
 from jaxes.compiler.ir import Program
 from jaxes.compiler.passes import Live
+from jaxes.compiler.targets.cpu_copies import copiers
 from jaxes.compiler.targets.cpu_tile import ALIGNMENT, Tile
 from jaxes.compiler.targets.toolchain import Machine, host
 from jaxes.settings.machine import allowed_cores
@@ -43,7 +44,7 @@ def launch(program: Program, live: Live, grid: Grid, results: list[Any]) -> Call
 
 
 def launcher_source(tile: Tile, grid: Grid, workers: int) -> str:
-    arguments, buffers = len(grid.spans), len(grid.spans) + len(tile.program.results)
+    buffers = len(grid.spans) + len(tile.program.results)
     template = string.Template(resources.files(__package__).joinpath("launcher.ll").read_text())
     handler = template.substitute(
         buffers=buffers + 1,
@@ -54,54 +55,10 @@ def launcher_source(tile: Tile, grid: Grid, workers: int) -> str:
         last_item=grid.size - 1,
         lanes=tile.lanes,
         all_lanes=2**tile.lanes - 1,
+        squares_at=tile.lanes // 4,
         refill_at=tile.lanes - max(1, tile.lanes // 8),
     )
-    copy_in = _copier("copy_in", tile, grid, [n for n in tile.places if n < arguments])
-    copy_out = _copier("copy_out", tile, grid, [n for n in tile.places if n >= arguments])
-    movers = (
-        _mover(size, tile.lanes, way) for size in (1, 2, 4, 8) for way in ("copy_in", "copy_out")
-    )
-    return "\n".join([handler, copy_in, copy_out, *movers])
-
-
-def _copier(name: str, tile: Tile, grid: Grid, numbers: list[int]) -> str:
-    """A function that moves one element's rows between XLA's buffers and its lane of the tile."""
-    buffers, functions, lines = [*tile.program.arguments, *tile.program.results], [], []
-    for n in numbers:
-        count, size = buffers[n].size, buffers[n].dtype.itemsize
-        functions.append(grid.row_function(f"row{n}", grid.spans[n] if n < len(grid.spans) else ()))
-        lines += [
-            f"%entry{n} = getelementptr ptr, ptr %buffers, i32 {n}",
-            f"%buffer{n} = load ptr, ptr %entry{n}",
-            f"%number{n} = call i64 @row{n}(i64 %item)",
-            f"%row{n} = getelementptr [{count * size} x i8], ptr %buffer{n}, i64 %number{n}",
-            f"%place{n} = getelementptr i8, ptr %scratch, i64 {tile.places[n]}",
-            f"%column{n} = getelementptr i{8 * size}, ptr %place{n}, i32 %lane",
-            f"call void @{name}.{size}(ptr %row{n}, ptr %column{n}, i64 {count})",
-        ]
-    head = f"define internal void @{name}(ptr %scratch, ptr %buffers, i64 %item, i32 %lane) {{"
-    return "\n".join([*functions, head, *lines, "ret void", "}"])
-
-
-def _mover(size: int, lanes: int, way: str) -> str:
-    word = f"i{8 * size}"
-    source, target = ("%along", "%down") if way == "copy_in" else ("%down", "%along")
-    return f"""
-define internal void @{way}.{size}(ptr %row, ptr %column, i64 %count) alwaysinline {{
-entry:
-  br label %move
-move:
-  %i = phi i64 [0, %entry], [%next, %move]
-  %along = getelementptr {word}, ptr %row, i64 %i
-  %down = getelementptr [{lanes} x {word}], ptr %column, i64 %i
-  %value = load {word}, ptr {source}
-  store {word} %value, ptr {target}
-  %next = add i64 %i, 1
-  %more = icmp ult i64 %next, %count
-  br i1 %more, label %move, label %done
-done:
-  ret void
-}}"""
+    return "\n".join([handler, copiers(tile, grid)])
 
 
 def _register(machine: Machine, tile: str, launcher: str) -> str:

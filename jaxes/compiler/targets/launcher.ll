@@ -1,5 +1,5 @@
 ; An XLA FFI handler that runs a tile function over a batch, on XLA's own thread pool.
-; cpu.py fills in the $$names, and adds @copy_in and @copy_out.
+; cpu.py fills in the $$names, and cpu_copies.py adds @copy_in and @copy_out.
 
 ; The structs of xla/ffi/api/c_api.h, versions 0.3 and 0.4. Each starts with its size.
 %Extension = type {i64, i32, ptr, ptr}                 ; type, next, metadata
@@ -170,23 +170,30 @@ take:
   %fresh = select i1 %none, i32 0, i32 %idle
   %held = or i32 %running, %fresh
   %empty = icmp eq i32 %held, 0
+  %many = icmp ugt i32 %idle.count, $squares_at
+  %in.squares = select i1 %none, i1 false, i1 %many
   br i1 %empty, label %done, label %fill
 
 fill:
   %unfilled = phi i32 [%fresh, %take], [%unfilled.next, %fill.lane]
   %candidate = phi i64 [%first, %take], [%candidate.next, %fill.lane]
   %filled = icmp eq i32 %unfilled, 0
-  br i1 %filled, label %run, label %fill.lane
+  br i1 %filled, label %fill.rest, label %fill.lane
 fill.lane:
   %in.lane = call i32 @llvm.cttz(i32 %unfilled, i1 true)
   %in.item = call i64 @llvm.umin(i64 %candidate, i64 $last_item)
   %in.item.at = getelementptr i64, ptr %items, i32 %in.lane
   store i64 %in.item, ptr %in.item.at
-  call void @copy_in(ptr %scratch, ptr %buffers, i64 %in.item, i32 %in.lane)
+  call void @copy_in(ptr %scratch, ptr %buffers, i64 %in.item, i32 %in.lane, i1 %in.squares)
   %in.bit = shl i32 1, %in.lane
   %unfilled.next = xor i32 %unfilled, %in.bit
   %candidate.next = add i64 %candidate, 1
   br label %fill
+fill.rest:
+  br i1 %in.squares, label %fill.squares, label %run
+fill.squares:                                          ; a running lane gets again what it has
+  call void @copy_in.squares(ptr %scratch, ptr %buffers, ptr %items)
+  br label %run
 
 run:
   %can.refill = icmp ugt i64 %left, %wanted
@@ -194,17 +201,21 @@ run:
   %tile = load ptr, ptr @tile
   %still.running = call i32 %tile(ptr %scratch, ptr %buffers, i32 %fresh, i32 %stop.at)
   %ended = xor i32 %held, %still.running
+  %out.squares = icmp eq i32 %ended, $all_lanes
+  br i1 %out.squares, label %save.squares, label %hand.back
+save.squares:
+  call void @copy_out.squares(ptr %scratch, ptr %buffers, ptr %items)
   br label %hand.back
 
 hand.back:
-  %unsaved = phi i32 [%ended, %run], [%unsaved.next, %save.lane]
+  %unsaved = phi i32 [%ended, %run], [%ended, %save.squares], [%unsaved.next, %save.lane]
   %saved = icmp eq i32 %unsaved, 0
   br i1 %saved, label %take, label %save.lane
 save.lane:
   %out.lane = call i32 @llvm.cttz(i32 %unsaved, i1 true)
   %out.item.at = getelementptr i64, ptr %items, i32 %out.lane
   %out.item = load i64, ptr %out.item.at
-  call void @copy_out(ptr %scratch, ptr %buffers, i64 %out.item, i32 %out.lane)
+  call void @copy_out(ptr %scratch, ptr %buffers, i64 %out.item, i32 %out.lane, i1 %out.squares)
   %out.bit = shl i32 1, %out.lane
   %unsaved.next = xor i32 %unsaved, %out.bit
   br label %hand.back

@@ -1,13 +1,14 @@
 import re
 
 import jax
+import numpy as np
 import pytest
 
 import jaxes
 from jaxes.compiler.targets import cpu
 from jaxes.compiler.targets.cpu_tile import Tile
 from jaxes.compiler.targets.toolchain import Machine, host
-from tests.compiler.compare import assert_fuses
+from tests.compiler.compare import assert_fuses, integers
 from tests.compiler.lowering.test_rules import CASES
 from tests.compiler.targets.kernels import kernel_of
 
@@ -47,6 +48,18 @@ def test_lanes_are_refilled_as_episodes_end():
     algo = jaxes.es("CartPole-v1", population=32)
     kernel, grid = kernel_of(algo.step, jax.eval_shape(algo.init, jax.random.key(0)))
     assert Tile(kernel.program, kernel.live, grid.batched, 16).source.count("%stop_at") == 2
+
+
+@pytest.mark.parametrize("width", [15, 16, 50])
+def test_wide_rows_reach_their_lanes_whether_few_or_all_are_refilled(width):
+    def f(row, trips):
+        def turn(now):
+            return now[0] + 1, now[1] + row[now[0] % width]
+
+        return jax.lax.while_loop(lambda now: now[0] < trips, turn, (0, row[::-1]))
+
+    trips = np.concatenate([np.full(40, 3), integers(0, 60, 163)])
+    assert_fuses(f, integers(0, 99, 203, width), trips)
 
 
 def test_more_workers_than_threads(monkeypatch):
