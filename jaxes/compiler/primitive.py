@@ -46,7 +46,12 @@ def _result_types(*args: Any, kernel: Kernel, grid: Grid) -> list[Any]:
 
 
 def _batch(axis: Any, args: Any, dims: Any, *, kernel: Kernel, grid: Grid) -> tuple[Any, Any]:
-    if all(dim is None for dim in dims):
+    if all(dims[number] is None for number in kernel.live.arguments):
+        # As under vmap, equal work is done once: an environment may ignore its key, say.
+        args = [
+            x if dim is None else jnp.zeros(x.shape[:dim] + x.shape[dim + 1 :], x.dtype)
+            for x, dim in zip(args, dims, strict=True)
+        ]
         return kernel_p.bind(*args, kernel=kernel, grid=grid), [None] * len(kernel.results)
     for buffer, dim in zip(kernel.program.arguments, dims, strict=True):
         if dim is not None and buffer.size > LARGEST_ARRAY:

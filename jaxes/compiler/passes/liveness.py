@@ -34,6 +34,7 @@ class Live:
                 self.nodes.add(node)
                 pending.extend(needs(node))
 
+        self.arguments = {node.attr[1] for node in self.nodes if node.op == "argument"}
         self.order: dict[Loop, list[Node | Loop]] = defaultdict(list)
         self.carried: dict[Loop, set[int]] = defaultdict(set)
         self.exits: dict[Loop, list[Node]] = defaultdict(list)  # its results and collected arrays

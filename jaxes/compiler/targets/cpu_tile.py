@@ -29,12 +29,12 @@ class Tile(Emitter):
     def __init__(self, program: Program, live: Live, batched: Sequence[bool], lanes: int) -> None:
         super().__init__(program, live, batched, lanes)
         self.scratch_size = 0
-        read = {node.attr[1] for node in live.nodes if node.op == "argument"}
         buffers = [*program.arguments, *program.results]
         self.places = {
             number: self._reserve(buffer.dtype, buffer.size * lanes)
             for number, buffer in enumerate(buffers)
-            if buffer.size and (number >= len(batched) or (batched[number] and number in read))
+            if buffer.size
+            and (number >= len(batched) or (batched[number] and number in live.arguments))
         }
         self._main = self._main_loop()
         self._saved: dict[int, str] = {}

@@ -62,6 +62,13 @@ def test_wide_rows_reach_their_lanes_whether_few_or_all_are_refilled(width):
     assert_fuses(f, integers(0, 99, 203, width), trips)
 
 
+def test_an_axis_that_nothing_reads_adds_no_work():
+    f = jax.vmap(jaxes.fuse(lambda x, key: x + 1, (0, None)), (None, 0))
+    args = np.arange(5), jax.random.split(jax.random.key(0), 3)
+    assert kernel_of(f, *args)[1].shape == (5,)
+    np.testing.assert_array_equal(f(*args), [[1, 2, 3, 4, 5]] * 3)
+
+
 def test_more_workers_than_threads(monkeypatch):
     monkeypatch.setattr(cpu, "_usable_cores", lambda: 64)
     monkeypatch.setattr(cpu, "_LEAST_WORK_PER_THREAD", 1)
