@@ -9,8 +9,8 @@ from benchmarks.harness import Comparison, Contender
 
 
 def comparisons(on_cpu: bool) -> Iterator[Comparison]:
-    # At 256 members a process's memory is mostly JAX itself; at 8,192 it is mostly the population.
-    for population, steps in ((256, 200), (8192, 10)) if on_cpu else ((256, 200), (4096, 200)):
+    # At 256 members a process's memory is mostly JAX itself; at 16,384 it is mostly the population.
+    for population, steps in ((256, 200), (16_384, 10)) if on_cpu else ((256, 200), (4096, 200)):
         work = Work("gymnax:Pendulum-v1", {}, (256, 256), population, 1, steps)
         ours = functools.partial(with_jaxes, work, "auto")
         evosax = functools.partial(with_evosax, work)
