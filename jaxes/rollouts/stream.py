@@ -105,7 +105,7 @@ class Collector:
         kernels = {"whole unrolls": fuse_unrolls} if small_actor else {}
         kernels |= {"environment steps and resets": fuse_both, "environment steps": fuse_step}
         self.engine = choose_engine(engine, kernels)
-        self._first = functools.partial(_first, lean)
+        self._first: Callable[..., Stream] = functools.partial(_first, lean)
         if self.engine.name == "fused" and self.engine.detail != "environment steps":
             self._first = as_kernel(self._first)  # XLA takes several times as long to compile it
 

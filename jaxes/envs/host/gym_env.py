@@ -89,7 +89,7 @@ def _call(source: Callable[..., Any], /, **arguments: Any) -> Any:
 
 def _portable(spec: EnvSpec) -> EnvSpec:
     """The creator itself goes to the workers, which may be unable to import it by name."""
-    creator = spec.entry_point
+    creator: Any = spec.entry_point
     creator = load_env_creator(creator) if isinstance(creator, str) else creator
     return dataclasses.replace(spec, entry_point=creator)
 
