@@ -33,13 +33,9 @@ class Counts(NamedTuple):
 
 
 def kernel_calls(jaxpr: Any) -> Iterator[Any]:
-    from jax.extend.core import jaxprs_in_params
+    from jaxes.rollouts.memory import equations
 
-    for equation in jaxpr.eqns:
-        if equation.primitive.name == "fused_kernel":
-            yield equation
-        for inner in jaxprs_in_params(equation.params):
-            yield from kernel_calls(inner)
+    return (equation for equation in equations(jaxpr) if equation.primitive.name == "fused_kernel")
 
 
 def count(work: Work) -> Counts:
@@ -76,13 +72,10 @@ def _operations(live: Any, loop: Any) -> int:
     return counted + sum((x.trips or 0) * _operations(live, x) for x in inner)
 
 
-def main() -> dict[str, Counts]:
+def main() -> None:
     print(" " * 28 + "".join(name.rjust(15) for name in Counts._fields))
-    found = {}
     for name, work in WORKS.items():
-        found[name] = count(work)
-        print(name.ljust(28) + "".join(f"{round(x, 3):15,}" for x in found[name]), flush=True)
-    return found
+        print(name.ljust(28) + "".join(f"{round(x, 3):15,}" for x in count(work)), flush=True)
 
 
 if __name__ == "__main__":

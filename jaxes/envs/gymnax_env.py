@@ -11,7 +11,7 @@ from gymnax.environments import spaces
 from gymnax.environments.environment import Environment
 
 from jaxes.envs.arguments import check_arguments, keyword_defaults
-from jaxes.envs.protocol import Env, Transition
+from jaxes.envs.protocol import Env, Transition, blank_action
 from jaxes.envs.spaces import Box, Discrete, Space
 from jaxes.envs.steady import as_scalar, cast_like, steady_types
 from jaxes.errors import JaxesError, check_count
@@ -56,11 +56,9 @@ class GymnaxEnv(Env):
             self.action_space = _convert(stock.action_space(params))
         if not isinstance(self.action_space, Box | Discrete):
             raise JaxesError(f"{name} has Dict or Tuple actions; give it a Box or Discrete space")
-        shape = self.action_space.shape if isinstance(self.action_space, Box) else ()
-        dtype = getattr(self.action_space, "dtype", jnp.int32)
         self._types = steady_types(
             lambda key: stock.reset(key, params)[::-1],
-            lambda key, pair: self._step(key, pair[0], jnp.zeros(shape, dtype))[:2],
+            lambda key, pair: self._step(key, pair[0], blank_action(self))[:2],
         )
 
     def reset(self, key: jax.Array) -> tuple[Any, Any]:

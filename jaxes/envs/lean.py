@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.interpreters.partial_eval import dce_jaxpr
 
-from jaxes.envs.protocol import Env, Transition
-from jaxes.envs.spaces import Box
+from jaxes.envs.protocol import Env, Transition, blank_action
 from jaxes.sharding.devices import varying_like
 from jaxes.trees import is_key
 
@@ -44,11 +43,6 @@ class Lean(Env):
 
     def with_max_steps(self, max_steps: int) -> Env:
         return Lean(self._env.with_max_steps(max_steps))
-
-
-def blank_action(env: Env) -> jax.Array:
-    space = env.action_space
-    return jnp.zeros(space.shape, space.dtype) if isinstance(space, Box) else jnp.int32(0)
 
 
 def _fields_read(env: Env, state: Any) -> list[bool]:

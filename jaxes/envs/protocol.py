@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 from jaxes.envs.spaces import Box, Discrete, Space
 
@@ -46,3 +47,8 @@ class Env(ABC):
 
     def __repr__(self) -> str:
         return self.name if self.backend is None else f"{self.name} ({self.backend})"
+
+
+def blank_action(env: Env) -> jax.Array:
+    space = env.action_space
+    return jnp.zeros(space.shape, space.dtype) if isinstance(space, Box) else jnp.int32(0)

@@ -7,7 +7,7 @@ import jax
 
 from jaxes.compiler import FuseError, as_kernel
 from jaxes.envs import Env
-from jaxes.envs.lean import blank_action
+from jaxes.envs.protocol import blank_action
 from jaxes.errors import JaxesError, check_choice
 from jaxes.rollouts.episode import Step
 

@@ -44,10 +44,8 @@ class Evaluator:
             self.episode = functools.partial(play, lean, step_kernel(lean), policy)
 
         kernels = {"whole episodes": fuse_episode, "environment steps": fuse_step}
-        if (
-            policy.size
-            > MOST_WEIGHTS_IN_A_KERNEL["cpu" if jax.default_backend() == "cpu" else "gpu"]
-        ):
+        device = "cpu" if jax.default_backend() == "cpu" else "gpu"
+        if policy.size > MOST_WEIGHTS_IN_A_KERNEL[device]:
             del kernels["whole episodes"]
         self.engine = choose_engine(engine, kernels)
 

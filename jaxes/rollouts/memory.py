@@ -43,14 +43,16 @@ def tree_bytes(shapes: Any) -> int:
 
 def temporary_bytes(f: Callable[..., Any], *shapes: Any) -> list[int]:
     """The size of every array that `f` computes."""
+    made = (v.aval for eqn in equations(jax.make_jaxpr(f)(*shapes).jaxpr) for v in eqn.outvars)
+    return [tree_bytes(aval) for aval in made if hasattr(aval, "shape")]
 
-    def sizes(jaxpr: Jaxpr) -> Iterator[int]:
-        for equation in jaxpr.eqns:
-            yield from (tree_bytes(v.aval) for v in equation.outvars if hasattr(v.aval, "shape"))
-            for inner in jaxprs_in_params(equation.params):
-                yield from sizes(inner)
 
-    return list(sizes(jax.make_jaxpr(f)(*shapes).jaxpr))
+def equations(jaxpr: Jaxpr) -> Iterator[Any]:
+    """All of them, in its loops, branches and calls too."""
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in jaxprs_in_params(equation.params):
+            yield from equations(inner)
 
 
 def chunked_rows(total: int, most: int) -> jax.Array:

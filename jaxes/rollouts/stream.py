@@ -11,7 +11,8 @@ import numpy as np
 from jaxes.compiler import as_kernel
 from jaxes.compiler.boundary import raw_key
 from jaxes.envs import Env
-from jaxes.envs.lean import Lean, blank_action
+from jaxes.envs.lean import Lean
+from jaxes.envs.protocol import blank_action
 from jaxes.rollouts.engine import choose_engine, step_kernel
 from jaxes.rollouts.episode import Step
 from jaxes.sharding.devices import varying_like

@@ -5,7 +5,8 @@ from jax.sharding import Mesh
 
 import jaxes
 from jaxes.envs import Box, Env, Transition
-from jaxes.envs.lean import Lean, blank_action
+from jaxes.envs.lean import Lean
+from jaxes.envs.protocol import blank_action
 from jaxes.sharding.devices import varying_like
 
 

@@ -72,9 +72,8 @@ class OpenAIES:
         def rebuild(source: Source, rows: jax.Array) -> Any:
             return self._mirrored(source.mean, rows, self._draw(source, rows // 2, plain))
 
-        return Population(
-            weights, steps, Recipe(rebuild, source) if mutate is plain else None
-        ), state
+        recipe = Recipe(rebuild, source) if mutate is plain else None
+        return Population(weights, steps, recipe), state
 
     def tell(
         self, key: jax.Array, state: OpenAIState, population: Population, fitness: jax.Array

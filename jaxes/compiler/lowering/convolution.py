@@ -10,18 +10,21 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from jaxes.compiler.failure import FuseError
 from jaxes.compiler.ir import I32, Node
-from jaxes.compiler.lowering.elementwise import add, convert, maximum, minimum
+from jaxes.compiler.lowering.elementwise import add, maximum, minimum
 from jaxes.compiler.lowering.interpreter import Site, rule
-from jaxes.compiler.lowering.products import MOST_UNROLLED_PRODUCTS, dot, looped_product
+from jaxes.compiler.lowering.products import (
+    MOST_UNROLLED_PRODUCTS,
+    looped_product,
+    promoted,
+    unrolled_product,
+)
 from jaxes.compiler.lowering.reductions import Combine, extreme, pairwise, reduced
 from jaxes.compiler.lowering.structural import pad
 from jaxes.compiler.lowering.values import (
     Stored,
     Value,
-    each,
     elements,
     flatten,
-    from_nodes,
     rearranged,
 )
 
@@ -44,10 +47,7 @@ def _convolution(
     if batch_group_count > 1:
         raise FuseError("it has groups along its batch")
     image_axes, kernel_axes, result_axes = dimension_numbers
-    image, kernel = (
-        x if aval.dtype == site.dtype else each(lambda node: convert(node, site.dtype), x)
-        for x, aval in zip((image, kernel), site.inputs, strict=True)
-    )
+    image, kernel = promoted(site, image, kernel)
     # Both become [batch or output, channel, *space].
     image = rearranged(image, lambda x: x.transpose(image_axes))
     kernel = rearranged(kernel, lambda x: x.transpose(kernel_axes))
@@ -79,8 +79,7 @@ def _product(patches: Stored, filters: Value) -> Value:
     """[place, k] and [filter, k] to [place, filter]."""
     graph, offsets = patches.array.graph, patches.offsets.astype(I32)
     if offsets.size * filters.shape[0] <= MOST_UNROLLED_PRODUCTS:
-        sums = (dot(patch, row) for patch in elements(patches) for row in elements(filters))
-        return from_nodes(sums, (len(offsets), filters.shape[0]))
+        return unrolled_product(patches, filters)
     # Every patch has the same pattern about its corner, so none is copied.
     corners, pattern = graph.data(offsets[:, 0]), graph.data(offsets[0] - offsets[0, 0])
 

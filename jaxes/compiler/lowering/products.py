@@ -28,18 +28,22 @@ _SUMS_AT_ONCE = 16
 def _dot_general(site: Site, a: Value, b: Value, *, dimension_numbers: Any, **params: Any) -> Value:
     contracted, batch = dimension_numbers
     a, b = (
-        _as_matrices(
-            x if aval.dtype == site.dtype else each(lambda node: convert(node, site.dtype), x),
-            batch[side],
-            contracted[side],
-        )
-        for side, (x, aval) in enumerate(zip((a, b), site.inputs, strict=True))
+        _as_matrices(x, batch[side], contracted[side])
+        for side, x in enumerate(promoted(site, a, b))
     )
     if a.shape[2] == 0:
         return site.filled(0, site.outputs[0])
     products = [_product(_matrix(a, i), _matrix(b, i)) for i in range(a.shape[0])]
     whole = products[0] if len(products) == 1 else np.stack([elements(p) for p in products])
     return rearranged(whole, lambda array: array.reshape(site.shape))
+
+
+def promoted(site: Site, *operands: Value) -> list[Value]:
+    """In the result's type, which a product may ask to be wider than theirs."""
+    return [
+        x if aval.dtype == site.dtype else each(lambda node: convert(node, site.dtype), x)
+        for x, aval in zip(operands, site.inputs, strict=True)
+    ]
 
 
 def _as_matrices(x: Value, batch: Sequence[int], contracted: Sequence[int]) -> Value:
@@ -57,9 +61,14 @@ def _product(a: Value, b: Value) -> Value:
     """[m, k] and [n, k] to [m, n]."""
     (m, k), n = a.shape, b.shape[0]
     if m * n * k * _share_not_zero(a) * _share_not_zero(b) <= MOST_UNROLLED_PRODUCTS or k == 1:
-        a, b = elements(a), elements(b)
-        return from_nodes((dot(row, column) for row in a for column in b), (m, n))
+        return unrolled_product(a, b)
     return _looped(a, b) if n >= m else rearranged(_looped(b, a), np.transpose)
+
+
+def unrolled_product(a: Value, b: Value) -> Value:
+    """[m, k] and [n, k] to [m, n]."""
+    a, b = elements(a), elements(b)
+    return from_nodes((dot(row, column) for row in a for column in b), (len(a), len(b)))
 
 
 def dot(row: Sequence[Node], column: Sequence[Node]) -> Node:

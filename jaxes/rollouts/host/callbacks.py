@@ -25,7 +25,7 @@ def on_host(f: Callable[..., Any], like: Any, *arguments: Any, batched: bool = F
 
     def call(*arrays: Any) -> Any:
         try:
-            results = f(*jax.tree.map(lambda x: np.asarray(x).copy(), arrays))
+            results = f(*jax.tree.map(np.asarray, arrays))
         except _OURS as error:
             _raised[:] = [error]
             raise
@@ -33,7 +33,8 @@ def on_host(f: Callable[..., Any], like: Any, *arguments: Any, batched: bool = F
             return jax.tree.map(lambda wanted, x: np.asarray(x, wanted.dtype), like, results)
 
     def fill(context: Any, buffers: Any, *arrays: Any) -> None:
-        jax.tree.map(lambda buffer, x: np.copyto(np.asarray(buffer), x), buffers, call(*arrays))
+        copies = jax.tree.map(lambda x: np.asarray(x).copy(), arrays)  # XLA reuses its buffers
+        jax.tree.map(lambda buffer, x: np.copyto(np.asarray(buffer), x), buffers, call(*copies))
 
     method = "broadcast_all" if batched else "sequential"
     # `pure_callback` has an XLA thread copy large arguments, and hangs on a CPU if none is free.

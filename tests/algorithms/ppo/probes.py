@@ -57,13 +57,13 @@ def small_ppo(env, policy=None, **settings):
     return ppo(env, MLP(hidden=(16,)) if policy is None else policy, **small | settings)
 
 
-def run(algo, iterations, key=None, jit=jax.jit):
+def run(algo, iterations, key=None):
     """The last state, and the metrics of every iteration."""
 
     def whole(key):
         return jax.lax.scan(lambda state, _: algo.step(state), algo.init(key), length=iterations)
 
-    return jit(whole)(jax.random.key(0) if key is None else key)
+    return jax.jit(whole)(jax.random.key(0) if key is None else key)
 
 
 def values(algo, state, observations):

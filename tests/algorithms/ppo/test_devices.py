@@ -45,13 +45,13 @@ def alone_and_shared():
     results["shard_map"] = alone, shared
 
     algo = build(*task, axis_name="device")
-    whole = functools.partial(run, algo, ITERATIONS, jit=jax.jit)
+    whole = functools.partial(run, algo, ITERATIONS)
     whole = jax.shard_map(whole, mesh=mesh, in_specs=P(), out_specs=(specs, P()))
     results["shard_map around a loop"] = alone, jax.jit(whole)(key)
 
     task = (GRU(hidden=(4,)), Discrete(2))
     algo = build(*task, axis_name="device")
-    each = jax.pmap(lambda _: run(algo, ITERATIONS, jit=jax.jit), "device")(jnp.arange(4))
+    each = jax.pmap(lambda _: run(algo, ITERATIONS), "device")(jnp.arange(4))
     state, metrics = jax.tree.map(lambda x: x[3], jax.device_get(each))
     envs = jax.tree.map(np.concatenate, jax.device_get(each[0].envs))
     results["pmap"] = run(build(*task), ITERATIONS), (state._replace(envs=envs), metrics)

@@ -115,5 +115,5 @@ def test_tuned_settings_solve_the_classic_tasks(name, goal):
     settings = tuned_ppo(env.name)
     iterations, hidden = settings.pop("iterations"), settings.pop("hidden")
     algo = ppo(env, MLP(hidden=hidden), **settings)
-    state, _ = run(algo, iterations, jit=jax.jit)
+    state, _ = run(algo, iterations)
     assert jaxes.evaluate(algo.agent(state), env).return_mean >= goal

@@ -12,6 +12,7 @@ from jax.ad_checkpoint import checkpoint_name
 
 import jaxes
 from jaxes.compiler.lowering import RULES
+from jaxes.rollouts.memory import equations
 from tests.compiler.compare import (
     assert_fuses,
     assert_same,
@@ -409,15 +410,8 @@ def test_threefry_without_partitioning():
         assert_fuses(random_bits, integers(0, 99, 5), rtol=1e-5)
 
 
-def primitives(jaxpr):
-    for equation in jaxpr.eqns:
-        yield equation.primitive.name
-        for inner in jax.extend.core.jaxprs_in_params(equation.params):
-            yield from primitives(inner)
-
-
 def test_every_rule_has_a_case():
     traced = (jax.make_jaxpr(case.f)(*(arg[0] for arg in case.args)) for case in CASES.values())
-    covered = {name for closed in traced for name in primitives(closed.jaxpr)}
+    covered = {eqn.primitive.name for closed in traced for eqn in equations(closed.jaxpr)}
     inside_random_bits, under_shard_map = {"threefry2x32", "iota_2x32_shape"}, {"pvary"}
     assert set(RULES) - covered == inside_random_bits | under_shard_map
