@@ -82,7 +82,7 @@ def test_a_vmapped_sweep_under_scan_equals_separate_runs(history):
     def train(key, rate, discount):
         settings = {"epochs": 1, "minibatches": 1, "learning_rate": rate, "discount": discount}
         algo = small_ppo(ENV, GRU(hidden=(8,)), engine="fused", **settings)
-        return run(algo, 5, key, jax.jit)[0].weights
+        return run(algo, 5, key)[0].weights
 
     keys = jax.vmap(jax.random.key)(jnp.array([1, 0]))
     swept = jax.jit(jax.vmap(train))(keys, jnp.array([0.1, 0.03]), jnp.array([0.5, 0.99]))
