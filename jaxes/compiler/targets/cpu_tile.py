@@ -44,7 +44,7 @@ class Tile(Emitter):
             [
                 *self.globals.values(),
                 "define i32 @tile(ptr noalias align 64 %scratch, ptr noalias %buffers, i32 %fresh, "
-                # Without the first, spilled vectors straddle cache lines, which costs Ant a third
+                # Without the first, spilled vectors straddle cache lines, which costs Ant 6%
                 # of its speed. Without the second, x86 splits 512-bit vectors in two.
                 f'i32 %stop_at) nounwind alignstack({ALIGNMENT}) "min-legal-vector-width"="512" {{',
                 body,
