@@ -1,7 +1,7 @@
 """Write a program as LLVM IR, with one batch element in each lane."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -54,6 +54,9 @@ class Emitter(ABC):
             half = self.let(f"lshr {type_name(U64, lanes)} {operands[0]}, {count}")
             return self._cast("trunc", U64, half, U32, lanes)
         return self.let(instruction(node, operands, lanes))
+
+    def steps(self, scope: Loop) -> Iterable[Node | Loop]:
+        return self.live.order[scope]
 
     def enter_loop(self, loop: Loop, first: dict[int, str]) -> dict[int, str]:
         return first
@@ -108,7 +111,7 @@ class Emitter(ABC):
         return self._local[node, lanes]
 
     def _scope(self, scope: Loop) -> None:
-        for step in self.live.order[scope]:
+        for step in self.steps(scope):
             if isinstance(step, Loop):
                 self._loop(step)
             elif step.op != "const" and not (step.op == "load" and len(step.args) == 1):

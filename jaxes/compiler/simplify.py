@@ -1,7 +1,8 @@
 """Fold constants and apply identities as each operation is made.
 
-One identity departs from JAX: x times a constant 0 is 0, even if x is NaN or infinite. It removes
-most of a physics model's arithmetic.
+Three identities depart from JAX, as docs/fuse.md says. x times a constant 0 is 0, even if x is NaN
+or infinite, which removes most of a physics model's arithmetic. Sums and products ignore the sign
+of a zero. And 2 (a b) becomes a (2 b), which overflows sooner.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxes.compiler.ir import U32, U64, Node
+from jaxes.compiler.ir import BOOL, U32, U64, Node
 
 COMMUTATIVE = frozenset({"add", "mul", "min", "max", "and", "or", "xor", "eq", "ne"})
 
@@ -61,6 +62,8 @@ def simplify(op: str, dtype: np.dtype, args: tuple[Node, ...]) -> Node | None:
             return args[0].graph.const(args[0].attr.view(dtype), dtype)
         if op in _FOLDS:
             return args[0].graph.const(_FOLDS[op](*(a.attr for a in args)).astype(dtype), dtype)
+    if op == "convert" and args[0].dtype == BOOL and dtype.kind == "f":
+        return args[0].choose(args[0].graph.const(1, dtype), 0)
     identity = _IDENTITIES.get(op)
     return identity(*args) if identity else None
 
@@ -69,18 +72,23 @@ def is_const(node: Node, value: Any) -> bool:
     return node.op == "const" and bool(node.attr == value)
 
 
+def _is_negation(node: Node) -> bool:
+    """Of its last argument. A cross product with a constant axis leaves many a 0 - x."""
+    return node.op == "neg" or (node.op == "sub" and is_const(node.args[0], 0))
+
+
 def _add(a: Node, b: Node) -> Node | None:
     if is_const(b, 0):
         return a
-    if b.op == "neg":
-        return a - b.args[0]
-    return b - a.args[0] if a.op == "neg" else None
+    if _is_negation(b):
+        return a - b.args[-1]
+    return b - a.args[-1] if _is_negation(a) else None
 
 
 def _sub(a: Node, b: Node) -> Node | None:
     if is_const(b, 0):
         return a
-    return a + b.args[0] if b.op == "neg" else None
+    return a + b.args[-1] if _is_negation(b) else None
 
 
 def _mul(a: Node, b: Node) -> Node | None:
@@ -89,10 +97,15 @@ def _mul(a: Node, b: Node) -> Node | None:
     if is_const(b, 1):
         return a
     # Signs move outward, where they merge into sums and expose common products.
-    if a.op == "neg":
-        return -(a.args[0] * b)
-    if b.op == "neg" or (b.op == "const" and b.dtype.kind == "f" and b.attr < 0):
+    if _is_negation(a):
+        return -(a.args[-1] * b)
+    if _is_negation(b):
+        return -(a * b.args[-1])
+    if b.op == "const" and b.dtype.kind == "f" and b.attr < 0:
         return -(a * -b)
+    # A rotation doubles three products that share their newer factor.
+    if is_const(b, 2) and a.op == "mul" and a.args[1].op not in ("mul", "const"):
+        return a.args[0] * (a.args[1] * b)
     return None
 
 
@@ -115,7 +128,24 @@ def _and(a: Node, b: Node) -> Node | None:
 def _or(a: Node, b: Node) -> Node | None:
     if b.op == "const":
         return a if not b.attr else b if not ~b.attr else None
-    return a if a is b else None
+    return a if a is b or _implies(b, a) else b if _implies(a, b) else None
+
+
+def _implies(equal: Node, close: Node) -> bool:
+    """`jnp.isclose(x, 0)` asks both whether x == 0 and whether |x| <= tolerance."""
+    if (equal.op, close.op) != ("eq", "le"):
+        return False
+    (x, zero), (size, tolerance) = equal.args, close.args
+    is_bound = tolerance.op == "const" and tolerance.attr >= 0
+    return is_const(zero, 0) and is_bound and size.op == "abs" and size.args[0] is x
+
+
+def _abs(a: Node) -> Node | None:
+    return a if a.op == "abs" else abs(a.args[-1]) if _is_negation(a) else None
+
+
+def _eq(a: Node, b: Node) -> Node | None:
+    return a.args[-1].eq(b) if is_const(b, 0) and _is_negation(a) else None
 
 
 def _select(condition: Node, a: Node, b: Node) -> Node | None:
@@ -149,7 +179,8 @@ _IDENTITIES: dict[str, Callable[..., Node | None]] = {
     "not": _undoes("not"),
     "high": _undoes("pack", 0),
     "low": _undoes("pack", 1),
-    "abs": lambda a: abs(a.args[0]) if a.op in ("neg", "abs") else None,
+    "abs": _abs,
+    "eq": _eq,
     "min": lambda a, b: a if a is b else None,
     "max": lambda a, b: a if a is b else None,
 }

@@ -1,10 +1,11 @@
 import jax
 import jax.numpy as jnp
+import pytest
 from jax import lax
 
 from jaxes.compiler.lowering import lower
-from jaxes.compiler.passes import tighten_loops, varying_nodes
-from tests.compiler.compare import assert_fuses, normal
+from jaxes.compiler.passes import depth_first, tighten_loops, varying_nodes
+from tests.compiler.compare import assert_fuses, edge_pairs, normal
 
 
 def live_nodes(f, *args):
@@ -59,3 +60,50 @@ def test_a_costly_branch_is_not_hoisted():
 def test_shared_arguments_stay_scalar():
     live = live_nodes(lambda x, shared: x * jnp.sqrt(shared), 1.0, 1.0)
     assert {node.op for node in varying_nodes(live, [True, False])} == {"argument", "load", "mul"}
+
+
+def test_depth_first_finishes_one_result_before_the_next():
+    live = live_nodes(lambda x: jnp.floor(jnp.sqrt(x)), normal(3))
+    steps = live.order[live.top]
+    ordered = list(depth_first(steps))
+    assert [node.op for node in steps[-6:]] == ["sqrt"] * 3 + ["floor"] * 3
+    assert [node.op for node in ordered] == ["argument"] + ["load", "sqrt", "floor"] * 3
+    assert set(ordered) == set(steps)
+
+
+@pytest.mark.parametrize(
+    ("f", "gone"),
+    [
+        (lambda x, y: (0 - x) * y, "sub"),
+        (lambda x, y: y + (0 - x), "add"),
+        (lambda x, y: y - (0 - x), "sub"),
+        (lambda x, y: abs(0 - x), "sub"),
+        (lambda x, y: (0 - x) == 0, "sub"),
+        (lambda x, y: (x == 0) | (abs(x) <= 0.5), "eq"),
+        (lambda x, y: (x < y) * 1.0, "convert"),
+    ],
+)
+def test_an_identity_removes_work_and_keeps_the_result(f, gone):
+    assert depths(live_nodes(f, 1.0, 1.0), gone) == []
+    assert_fuses(f, *edge_pairs("float32"))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, y: 1 / (0 - x),
+        lambda x, y: (x == 0) | (abs(y) <= 0.5),
+        lambda x, y: (x == 1) | (abs(x) <= 0.5),
+        lambda x, y: (x == 0) | (abs(x) <= -0.5),
+    ],
+)
+def test_a_near_miss_of_an_identity_keeps_its_result(f):
+    assert_fuses(f, *edge_pairs("float32"))
+
+
+def test_products_with_a_common_factor_are_doubled_once():
+    def f(x):
+        return 2 * (x.sum() * x)
+
+    assert len(depths(live_nodes(f, normal(3)), "mul")) == 4
+    assert_fuses(f, normal(5, 3), atol=1e-6)

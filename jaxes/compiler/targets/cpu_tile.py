@@ -1,18 +1,21 @@
 """The CPU kernel: one function that runs a tile of elements, one in each vector lane."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from jaxes.compiler.emitter import Emitter
 from jaxes.compiler.instructions import type_name
 from jaxes.compiler.ir import BOOL, Loop, Node, Program
-from jaxes.compiler.passes import Live
+from jaxes.compiler.passes import Live, depth_first
 from jaxes.compiler.passes.liveness import trips
 
 ALIGNMENT = 64
 # Refilling repeats everything outside the loop, so the loop must be most of the work.
 _MOST_ITERATIONS_PER_REFILL = 4
+# A longer loop outgrows the core's cache of decoded instructions, and then each spill costs as
+# much as arithmetic. A shorter one gains more from having independent work side by side.
+_MOST_STEPS_KEPT_DECODED = 5000
 
 
 class Tile(Emitter):
@@ -74,6 +77,10 @@ class Tile(Emitter):
             name = f"@each.{node.attr}"
             self.globals[name] = _lane_by_lane(node.attr, len(operands), lanes)
         return self.let(f"call {vector} {name}({', '.join(f'{vector} {x}' for x in operands)})")
+
+    def steps(self, scope: Loop) -> Iterable[Node | Loop]:
+        steps = self.live.order[scope]
+        return depth_first(steps) if len(steps) > _MOST_STEPS_KEPT_DECODED else steps
 
     def enter_loop(self, loop: Loop, first: dict[int, str]) -> dict[int, str]:
         if loop is not self._main:

@@ -44,6 +44,17 @@ def test_each_processor_gets_its_full_vectors(machine, instruction):
     assert machine.compile(cpu.launcher_source(tile, grid, workers=2), optimize=True)
 
 
+def test_spilled_vectors_lie_within_cache_lines():
+    kernel, grid = kernel_of(jaxes.fuse(lambda x: x / x.sum()), np.ones((20, 99), np.float32))
+    machine = Machine("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f")
+    code = machine.compile(
+        Tile(kernel.program, kernel.live, grid.batched, 16).source, assembly=True
+    )
+    offsets = re.findall(r"%zmm\d+, (\d+)\(%rsp\)", code.decode())
+    assert re.search(r"andq\s+\$-64, %rsp", code.decode())
+    assert {int(offset) % 64 for offset in offsets} == {0}
+
+
 def test_lanes_are_refilled_as_episodes_end():
     algo = jaxes.es("CartPole-v1", population=32)
     kernel, grid = kernel_of(algo.step, jax.eval_shape(algo.init, jax.random.key(0)))

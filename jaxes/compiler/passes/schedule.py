@@ -1,0 +1,28 @@
+"""An order of computing that keeps few values alive at once."""
+
+import itertools
+from collections.abc import Iterator
+
+from jaxes.compiler.ir import Loop, Node
+
+
+def depth_first(steps: list[Node | Loop]) -> Iterator[Node | Loop]:
+    """Finish one result before starting the next. Nothing moves past a loop.
+
+    Array code does each operation for all of a model's bodies before the next, so in its own
+    order nearly every value is spilled.
+    """
+    for _, run in itertools.groupby(steps, type):
+        waiting = dict.fromkeys(run)
+        read = {arg for step in waiting if isinstance(step, Node) for arg in step.args}
+        pending = [step for step in reversed(waiting) if step not in read]
+        while pending:
+            step = pending[-1]
+            args = step.args if isinstance(step, Node) and step in waiting else ()
+            if missing := [arg for arg in args if arg in waiting]:
+                pending += sorted(missing, key=lambda arg: -arg.id)
+                continue
+            pending.pop()
+            if step in waiting:
+                del waiting[step]
+                yield step
