@@ -1,38 +1,39 @@
 """Write a program as LLVM IR, with one batch element in each lane."""
 
+import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from jaxes.compiler.instructions import instruction, literal, memory_type, type_name
+from jaxes.compiler.instructions import instruction, literal, type_name
 from jaxes.compiler.ir import BOOL, I32, U32, U64, Collection, Loop, Node, Program
 from jaxes.compiler.passes import Live, varying_nodes
+from jaxes.compiler.passes.liveness import needs
+from jaxes.compiler.writer import Writer
 
-# LLVM takes time quadratic in a block's length, and far more so in its stores. Short blocks are
-# no remedy: cut every 400 lines, Ant runs a third slower.
-_MOST_LINES, _MOST_STORES = 12_000, 128
+# LLVM needs most of a minute to find registers for 10,000 carries. A loop with more than this
+# many, such as one over pictures, keeps them in memory.
+_MOST_CARRIES_IN_REGISTERS = 1000
 
 
-class Emitter(ABC):
+class Emitter(Writer, ABC):
     """Writes the body of a function. A target says where arrays live, and wraps the body.
 
     An array that varies over the batch is laid out as [element, lane].
     """
 
-    splits_blocks = True
-
     def __init__(self, program: Program, live: Live, batched: Sequence[bool], lanes: int) -> None:
-        self.program, self.live, self.lanes = program, live, lanes
+        super().__init__(lanes)
+        self.program, self.live = program, live
         self._results = program.written_by_loops
         self.varying = varying_nodes(live, batched, self._results) if lanes > 1 else set()
-        self.prologue: list[str] = []
-        self.lines: list[str] = []
         self.globals: dict[str, str] = {}
         self._names: dict[Node, tuple[str, int]] = {}  # with the lanes that each has
-        self._local: dict[tuple[object, ...], str] = {}  # loads and splats of the present block
-        self._count = 0
-        self._block, self._block_start, self._stores = "start", 0, 0
+        self._homes: dict[Node, tuple[str, int, int]] = {}  # an array, a place in it, and lanes
+        self._unread = Counter(needed for node in live.nodes for needed in needs(node))
+        self._due: dict[Node, tuple[Node, str | None]] = {}  # the carry it replaces, and a mask
 
     @abstractmethod
     def argument_pointer(self, number: int) -> str: ...
@@ -58,6 +59,10 @@ class Emitter(ABC):
     def steps(self, scope: Loop) -> Iterable[Node | Loop]:
         return self.live.order[scope]
 
+    def starting_lanes(self, loop: Loop) -> str | None:
+        """A mask, if the other lanes go on from where they stopped in the call before."""
+        return None
+
     def enter_loop(self, loop: Loop, first: dict[int, str]) -> dict[int, str]:
         return first
 
@@ -73,22 +78,6 @@ class Emitter(ABC):
             if number not in self._results.values():
                 self._store_all(self.result_pointer(number), nodes, self.lanes)
         return "\n".join([*self.prologue, "br label %start", "start:", *self.lines])
-
-    def let(self, text: str, early: bool = False) -> str:
-        name = f"%{self._fresh('v')}"
-        (self.prologue if early else self.lines).append(f"{name} = {text}")
-        return name
-
-    def load(self, pointer: str, dtype: np.dtype, lanes: int) -> str:
-        loaded = self.let(
-            f"load {memory_type(dtype, lanes)}, ptr {pointer}, align {dtype.itemsize}"
-        )
-        return self._from_memory(loaded, dtype, lanes)
-
-    def store(self, pointer: str, dtype: np.dtype, value: str, lanes: int) -> None:
-        typed = self._to_memory(value, dtype, lanes)
-        self.lines.append(f"store {typed}, ptr {pointer}, align {dtype.itemsize}")
-        self._stores += 1
 
     def _width(self, node: Node) -> int:
         return self.lanes if node in self.varying else 1
@@ -116,6 +105,7 @@ class Emitter(ABC):
                 self._loop(step)
             elif step.op != "const" and not (step.op == "load" and len(step.args) == 1):
                 self._names[step] = (self._define(step), self._width(step))
+                self._write_if_due(step)
                 self._limit_block()
 
     def _define(self, node: Node) -> str:
@@ -136,6 +126,8 @@ class Emitter(ABC):
         return self.compute(node, [self._use(arg, lanes) for arg in node.args], lanes)
 
     def _read(self, node: Node) -> str:
+        if node in self._homes:
+            return self.load(self._home(node), node.dtype, self._homes[node][2])
         array, *indices = node.args
         pointer, lanes = self._names[array]
         if indices and indices[0] in self.varying:
@@ -171,30 +163,6 @@ class Emitter(ABC):
                 self.store(target, dtype, value, lanes)
             self._limit_block()
 
-    def _places(self, pointer: str, dtype: np.dtype, stride: int, index: str) -> str:
-        """A typed vector of pointers, for an index that differs between lanes."""
-        integers = type_name(I32, self.lanes)
-        if stride > 1:
-            lane_numbers = ", ".join(f"i32 {lane}" for lane in range(self.lanes))
-            index = self.let(f"mul {integers} {index}, splat (i32 {stride})")
-            index = self.let(f"add {integers} {index}, <{lane_numbers}>")
-        places = self.let(f"getelementptr {memory_type(dtype)}, ptr {pointer}, {integers} {index}")
-        return f"<{self.lanes} x ptr> align {dtype.itemsize} {places}"
-
-    def _gather(self, places: str, dtype: np.dtype) -> str:
-        vector, everywhere = memory_type(dtype, self.lanes), f"<{self.lanes} x i1> splat (i1 1)"
-        loaded = self.let(
-            f"call {vector} @llvm.masked.gather({places}, {everywhere}, {vector} poison)"
-        )
-        return self._from_memory(loaded, dtype, self.lanes)
-
-    def _offset(self, pointer: str, dtype: np.dtype, lanes: int, index: int | str) -> str:
-        key = (pointer, index)
-        if key not in self._local:
-            row = f"[{lanes} x {memory_type(dtype)}]"
-            self._local[key] = self.let(f"getelementptr {row}, ptr {pointer}, i32 {index}")
-        return self._local[key]
-
     def _store_all(self, pointer: str, nodes: Sequence[Node], lanes: int) -> None:
         for place, node in enumerate(nodes):
             value = self._use(node, lanes)
@@ -206,17 +174,14 @@ class Emitter(ABC):
         results = {node.attr[1]: node for node in exits if node.op == "result"}
         arrays = [node for node in exits if node.op == "collected"]
         for array in arrays:
-            lanes = self._width(array)
-            if array in self._results:
-                pointer = self.result_pointer(self._results[array])
-            else:
-                pointer = self.allocate(array.dtype, array.attr[0] * lanes)
-            self._names[array] = (pointer, lanes)
-            self._store_all(pointer, loop.collections[array.attr[2]].initial, lanes)
+            self._begin_collection(array, loop.collections[array.attr[2]])
         carried = sorted(self.live.carried[loop])
         widths = {i: self._width(results.get(i, loop.carries[i])) for i in carried}
         types = {i: type_name(loop.first[i].dtype, widths[i]) for i in carried}
-        masked = widths[0] > 1
+        housed = []
+        if len(carried) > _MOST_CARRIES_IN_REGISTERS:
+            carried, housed = carried[:2], carried[2:]  # the test, and perhaps the count
+            self._house(loop, {i: widths[i] for i in housed})
 
         first = self.enter_loop(loop, {i: self._use(loop.first[i], widths[i]) for i in carried})
         before, (head, inside, after) = self._block, (self._fresh(x) for x in ("head", "in", "out"))
@@ -224,17 +189,19 @@ class Emitter(ABC):
         phis = len(self.lines)
         now = {i: self.let("") for i in carried}
         self._names.update((loop.carries[i], (now[i], widths[i])) for i in carried)
+        mask = now[0] if widths[0] > 1 else None
         if loop.trips is None:
-            again = self.should_continue(loop, now[0]) if masked else now[0]
+            again = self.should_continue(loop, mask) if mask else now[0]
             self._jump(inside, f"br i1 {again}, label %{inside}, label %{after}")
 
-        self._scope(loop)
-        for array in arrays:
-            self._collect(array, loop.collections[array.attr[2]])
-        following = {i: self._use(loop.following[i], widths[i]) for i in carried}
-        if masked:  # lanes that have finished keep their values
+        with self._advancing(loop, housed, mask):
+            self._scope(loop)
+            for array in arrays:
+                self._collect(array, loop.collections[array.attr[2]])
+            following = {i: self._use(loop.following[i], widths[i]) for i in carried}
+        if mask:  # lanes that have finished keep their values
             for i in carried:
-                choice = f"{types[0]} {now[0]}, {types[i]} {following[i]}, {types[i]} {now[i]}"
+                choice = f"{types[0]} {mask}, {types[i]} {following[i]}, {types[i]} {now[i]}"
                 following[i] = self.let(f"select {choice}")
         for line, i in enumerate(carried, phis):
             sources = f"[{first[i]}, %{before}], [{following[i]}, %{self._block}]"
@@ -244,34 +211,62 @@ class Emitter(ABC):
         test = f"br i1 {following[0]}, label %{head}, label %{after}"
         self._jump(after, test if loop.trips else f"br label %{head}")
         last = following if loop.trips else now
-        self._names.update((node, (last[i], widths[i])) for i, node in results.items())
+        for i, result in results.items():
+            if i in last:
+                self._names[result] = (last[i], widths[i])
+            else:
+                self._homes[result] = self._homes[loop.carries[i]]
         self.leave_loop(loop, last)
 
-    def _limit_block(self) -> None:
-        full = len(self.lines) - self._block_start > _MOST_LINES or self._stores > _MOST_STORES
-        if full and self.splits_blocks:
-            label = self._fresh("part")
-            # LLVM would merge the two blocks again across a plain branch.
-            self._jump(label, f'callbr void asm "", ""() to label %{label} []')
+    def _begin_collection(self, array: Node, collection: Collection) -> None:
+        lanes = self._width(array)
+        if array in self._results:
+            pointer = self.result_pointer(self._results[array])
+        else:
+            pointer = self.allocate(array.dtype, array.attr[0] * lanes)
+        self._names[array] = (pointer, lanes)
+        self._store_all(pointer, collection.initial, lanes)
 
-    def _jump(self, label: str, branch: str = "") -> None:
-        self.lines += [branch or f"br label %{label}", f"{label}:"]
-        self._block, self._block_start, self._stores = label, len(self.lines), 0
-        self._local.clear()
+    def _house(self, loop: Loop, widths: dict[int, int]) -> None:
+        """Give these carries places in memory, with their first values."""
+        kinds = defaultdict(list)
+        for i, lanes in widths.items():
+            kinds[loop.first[i].dtype, lanes].append(i)
+        starting = self.starting_lanes(loop)
+        for (dtype, lanes), numbers in kinds.items():
+            array = self.allocate(dtype, lanes * len(numbers))
+            for place, i in enumerate(numbers):
+                self._homes[loop.carries[i]] = (array, place, lanes)
+                self._replace(loop.carries[i], starting, self._use(loop.first[i], lanes))
 
-    def _to_memory(self, value: str, dtype: np.dtype, lanes: int) -> str:
-        if dtype == BOOL:
-            value = self._cast("zext", BOOL, value, np.dtype(np.uint8), lanes)
-        return f"{memory_type(dtype, lanes)} {value}"
+    @contextlib.contextmanager
+    def _advancing(self, loop: Loop, housed: list[int], mask: str | None) -> Iterator[None]:
+        """Around a loop's body: write each new value as it is made, or else at the end."""
+        made = {loop.following[i]: i for i in housed if loop.following[i].scope is loop}
+        self._due.update((node, (loop.carries[i], mask)) for node, i in made.items())
+        yield
+        written = {i for node, i in made.items() if self._due.pop(node, None) is None}
+        late = [(loop.carries[i], loop.following[i]) for i in housed if i not in written]
+        # One carry may become another, so those are read before any is written.
+        moved = {x: self._use(new, self._homes[x][2]) for x, new in late if new.op == "carry"}
+        for carry, new in late:
+            self._replace(carry, mask, moved.get(carry) or self._use(new, self._homes[carry][2]))
 
-    def _from_memory(self, value: str, dtype: np.dtype, lanes: int) -> str:
-        if dtype != BOOL:
-            return value
-        return self.let(f"icmp ne {memory_type(dtype, lanes)} {value}, zeroinitializer")
+    def _write_if_due(self, node: Node) -> None:
+        self._unread.subtract(node.args)
+        if node in self._due and not self._unread[self._due[node][0]]:
+            carry, mask = self._due.pop(node)
+            self._replace(carry, mask, self._use(node, self._homes[carry][2]))
 
-    def _cast(self, cast: str, source: np.dtype, value: str, target: np.dtype, lanes: int) -> str:
-        return self.let(f"{cast} {type_name(source, lanes)} {value} to {type_name(target, lanes)}")
+    def _replace(self, carry: Node, mask: str | None, value: str) -> None:
+        lanes = self._homes[carry][2]
+        if mask:
+            old = self._local.get((carry,)) or self._read(carry)
+            test, kind = type_name(BOOL, lanes), type_name(carry.dtype, lanes)
+            value = self.let(f"select {test} {mask}, {kind} {value}, {kind} {old}")
+        self.store(self._home(carry), carry.dtype, value, lanes)
+        self._limit_block()
 
-    def _fresh(self, prefix: str) -> str:
-        self._count += 1
-        return f"{prefix}{self._count}"
+    def _home(self, node: Node) -> str:
+        array, place, lanes = self._homes[node]
+        return self._offset(array, node.dtype, lanes, place)

@@ -4,12 +4,15 @@ The floats stay small multiples of 1/4, or NaN, so both sides must agree exactly
 round, and a comparison cannot fall differently.
 """
 
+from unittest import mock
+
 import jax.numpy as jnp
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax import lax
 
+from jaxes.compiler import emitter
 from tests.compiler.compare import assert_fuses, edge_values
 
 SIZE = 12
@@ -72,8 +75,13 @@ programs = st.recursive(
 
 
 @settings(max_examples=50)
-@given(programs, st.sampled_from([1, 5, 16, 77]), st.sampled_from([(0, 0), (0, None), (None, 0)]))
-def test_fuse_equals_vmap(program, batch, in_axes):
+@given(
+    programs,
+    st.sampled_from([1, 5, 16, 77]),
+    st.sampled_from([(0, 0), (0, None), (None, 0)]),
+    st.sampled_from([0, emitter._MOST_CARRIES_IN_REGISTERS]),
+)
+def test_fuse_equals_vmap(program, batch, in_axes, in_registers):
     rng = np.random.default_rng(batch)
     x = rng.choice([*np.arange(-4, 4, 0.25), np.nan, np.inf, -np.inf, -0.0], (batch, SIZE))
     n = rng.choice([*range(-9, 9), *edge_values("int32")], (batch, SIZE))
@@ -81,4 +89,5 @@ def test_fuse_equals_vmap(program, batch, in_axes):
         a if axis == 0 else a[0]
         for a, axis in zip((np.float32(x), np.int32(n)), in_axes, strict=True)
     ]
-    assert_fuses(lambda x, n: run(program, (tamed(x), n)), *args, in_axes=in_axes, rtol=0)
+    with mock.patch.object(emitter, "_MOST_CARRIES_IN_REGISTERS", in_registers):
+        assert_fuses(lambda x, n: run(program, (tamed(x), n)), *args, in_axes=in_axes, rtol=0)

@@ -82,11 +82,16 @@ class Tile(Emitter):
         steps = self.live.order[scope]
         return depth_first(steps) if len(steps) > _MOST_STEPS_KEPT_DECODED else steps
 
-    def enter_loop(self, loop: Loop, first: dict[int, str]) -> dict[int, str]:
+    def starting_lanes(self, loop: Loop) -> str | None:
         if loop is not self._main:
+            return None
+        bits = self.let(f"trunc i32 %fresh to i{self.lanes}")
+        return self.let(f"bitcast i{self.lanes} {bits} to {type_name(BOOL, self.lanes)}")
+
+    def enter_loop(self, loop: Loop, first: dict[int, str]) -> dict[int, str]:
+        if (fresh := self.starting_lanes(loop)) is None:
             return first
         lanes, mask, resumed = self.lanes, type_name(BOOL, self.lanes), {}
-        fresh = self.let(f"bitcast i{lanes} {self.let(f'trunc i32 %fresh to i{lanes}')} to {mask}")
         for i, value in first.items():
             dtype, vector = loop.first[i].dtype, type_name(loop.first[i].dtype, lanes)
             self._saved[i] = self.allocate(dtype, lanes)

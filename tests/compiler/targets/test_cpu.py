@@ -73,6 +73,21 @@ def test_wide_rows_reach_their_lanes_whether_few_or_all_are_refilled(width):
     assert_fuses(f, integers(0, 99, 203, width), trips)
 
 
+def test_a_state_too_large_for_registers_survives_swaps_and_refills():
+    def f(row, trips):
+        def turn(now):
+            count, old, new, total = now
+            return count + 1, new[::-1], old + new, total + count  # `new` is read after it changes
+
+        return jax.lax.while_loop(lambda now: now[0] < trips, turn, (0, row, row * 3, row))
+
+    rows, trips = integers(0, 99, 70, 400), integers(0, 30, 70)
+    kernel, grid = kernel_of(jaxes.fuse(f), rows, trips)
+    source = Tile(kernel.program, kernel.live, grid.batched, 16).source
+    assert (source.count(" phi "), source.count("%stop_at")) == (2, 2)
+    assert_fuses(f, rows, trips)
+
+
 def test_an_axis_that_nothing_reads_adds_no_work():
     f = jax.vmap(jaxes.fuse(lambda x, key: x + 1, (0, None)), (None, 0))
     args = np.arange(5), jax.random.split(jax.random.key(0), 3)
