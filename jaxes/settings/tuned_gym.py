@@ -38,6 +38,9 @@ _PPO = {
     "learning_rate_decay": 0.1,
     "eval_every": 25,
 }
+# With a hidden layer after the convolutions and half the generations, it gets no further on
+# Space Invaders than a constant action.
+_ATARI_OPENAI_ES = {"iterations": 80, "hidden": (), "learning_rate": 0.04}
 # The usual settings for PPO on Atari.
 _ATARI_PPO = {
     "iterations": 10_000,
@@ -80,6 +83,8 @@ def tuned_gym(env_name: str, asked: Setup, policy: str | None, mutation: str) ->
         tuned |= _ATARI_ES if is_atari else {}
     if has_pictures and tuned["policy"].startswith("conv"):
         tuned |= _LARGE_PICTURES if is_ppo else _PICTURES
+    if is_atari and (asked.algo, tuned["policy"]) == ("openai-es", "conv"):
+        tuned |= _ATARI_OPENAI_ES
     tuned |= _ENVIRONMENTS.get((name, asked.algo), {})
     if is_ppo:
         tuned["decay_iterations"] = tuned["iterations"]
