@@ -1,7 +1,9 @@
 """What the command, unlike the import, sets for the whole process."""
 
+import contextlib
 import logging
 import sys
+from pathlib import Path
 
 _CACHE_BYTES = 2**30
 
@@ -13,12 +15,23 @@ def start_jax(x64: bool) -> None:
     from jaxes.settings.machine import cache_root
 
     if jax.config.values["jax_compilation_cache_dir"] is None:
+        _drop_unfinished_entries(cache_root() / "xla")
         jax.config.update("jax_compilation_cache_dir", str(cache_root() / "xla"))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
     if x64:
         jax.config.update("jax_enable_x64", True)
     show_messages()
+
+
+def _drop_unfinished_entries(cache: Path) -> None:
+    """JAX writes an entry, then its time. After a kill in between, every later write would fail."""
+    from filelock import FileLock
+
+    with contextlib.suppress(OSError), FileLock(cache / ".lockfile", timeout=1):
+        for entry in cache.glob("*-cache"):
+            if not entry.with_name(entry.name.removesuffix("cache") + "atime").exists():
+                entry.unlink()
 
 
 def show_messages() -> None:

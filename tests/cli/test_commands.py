@@ -125,3 +125,18 @@ def test_the_command_turns_the_cache_on_and_the_import_does_not(tmp_path, own):
     variables |= {"JAX_COMPILATION_CACHE_DIR": "own"} if own else {}
     printed = subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
     assert printed.splitlines() == (["own", "own"] if own else ["None", str(tmp_path / "xla")])
+
+
+def test_a_kill_while_the_cache_is_written_does_not_spoil_it(tmp_path):
+    (cache := tmp_path / "xla").mkdir()
+    for name in ("cut-cache", "whole-cache", "whole-atime"):
+        (cache / name).write_bytes(b"1")
+    script = (
+        "import jax, jaxes.cli.startup as s; s.start_jax(False);"
+        "jax.config.update('jax_persistent_cache_min_compile_time_secs', 0);"
+        "jax.config.update('jax_raise_persistent_cache_errors', True); jax.lax.sin(1.0)"
+    )
+    variables = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
+    variables |= {"JAXES_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], env=variables, check=True)
+    assert {entry.name.split("-")[0] for entry in cache.glob("*-cache")} == {"jit_sin", "whole"}

@@ -24,9 +24,11 @@ PPO = "--algo ppo --hidden 4 --num-envs 4 --unroll 40 --epochs 1 --minibatches 1
 @pytest.fixture(scope="module", autouse=True)
 def settings_of_this_process():
     with mock.patch.dict(os.environ), mock.patch("jaxes.cli.startup.show_messages"):
-        cache = jax.config.values["jax_compilation_cache_dir"]
+        before = {name: x for name, x in jax.config.values.items() if "_cache_" in name}
         yield
-        jax.config.update("jax_compilation_cache_dir", cache)
+        for name, value in before.items():
+            if jax.config.values[name] != value:
+                jax.config.update(name, value)
 
 
 @pytest.fixture(scope="module")
