@@ -53,17 +53,28 @@ def _batch(axis: Any, args: Any, dims: Any, *, kernel: Kernel, grid: Grid) -> tu
             for x, dim in zip(args, dims, strict=True)
         ]
         return kernel_p.bind(*args, kernel=kernel, grid=grid), [None] * len(kernel.results)
-    for buffer, dim in zip(kernel.program.arguments, dims, strict=True):
-        if dim is not None and buffer.size > LARGEST_ARRAY:
-            raise FuseError(
-                f"an array of {buffer.size:,} elements is too large, unless the batch shares it"
-            )
     moved = [
         x if dim is None else jnp.moveaxis(x, dim, 0) for x, dim in zip(args, dims, strict=True)
     ]
+    pairs = zip(kernel.program.arguments, dims, strict=True)
+    if vast := [x.size for x, dim in pairs if dim is not None and x.size > LARGEST_ARRAY]:
+        if not grid.shape:
+            raise FuseError(
+                f"an array of {vast[0]:,} elements is too large, unless the batch shares it"
+            )
+        return _one_at_a_time(moved, dims, kernel, grid), [0] * len(kernel.results)
     spans = tuple((dim is not None, *span) for dim, span in zip(dims, grid.spans, strict=True))
     wider = Grid((axis.size, *grid.shape), spans)
     return kernel_p.bind(*moved, kernel=kernel, grid=wider), [0] * len(kernel.results)
+
+
+def _one_at_a_time(args: list[Any], dims: Any, kernel: Kernel, grid: Grid) -> list[Any]:
+    """For a sweep over data sets: the inner batch shares each, so none is copied into lanes."""
+
+    def run(own: dict[int, Any]) -> list[Any]:
+        return kernel_p.bind(*(own.get(n, x) for n, x in enumerate(args)), kernel=kernel, grid=grid)
+
+    return jax.lax.map(run, {n: x for n, x in enumerate(args) if dims[n] is not None})
 
 
 def _lowering(target: ModuleType) -> Any:

@@ -14,7 +14,7 @@ from jaxes.rollouts.episode import Step
 ENGINES = ("auto", "fused", "vmap", "host")
 # Past these, the policy is left to XLA: each member's own weights on a CPU and on a GPU, and
 # weights that the whole batch shares. `python -m benchmarks 'kernel/*'` times both designs.
-MOST_WEIGHTS_IN_A_KERNEL = {"cpu": float("inf"), "gpu": 16_384, "shared": 16_384}
+MOST_WEIGHTS_IN_A_KERNEL = {"cpu": 2**22, "gpu": 16_384, "shared": 16_384}
 
 
 class Engine(NamedTuple):

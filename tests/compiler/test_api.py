@@ -132,6 +132,9 @@ def test_a_data_set_is_read_where_it_lies():
     indices = np.array([0, 69_999, -1, 41_234, 70_000], np.int32)
     assert_fuses(look_up, indices, atol=1e-6)
     assert_fuses(lambda table, i: table[i] + table[5], rows, indices, in_axes=(None, 0))
+    swept = jax.vmap(jaxes.fuse(lambda table, i: table[i], (None, 0)), (0, None))
+    tables = np.stack([rows, -rows])
+    np.testing.assert_array_equal(swept(tables, indices[:4]), tables[:, indices[:4]])
     with pytest.raises(jaxes.FuseError, match="too large for anything but indexing"):
         jaxes.fuse(lambda i: jnp.max(rows) + i)(indices)
     with pytest.raises(jaxes.FuseError, match="too large, unless the batch shares it"):
