@@ -24,6 +24,8 @@ ENDLESS: dict[str, dict[str, Any]] = {
     "gymnax:MountainCarContinuous-v0": {"goal_position": 9.0},
     "gymnax:Pendulum-v1": {},
 }
+QUICK = ("es/ant", "es/CartPole-v1")
+TARGETS = {"es/target/CartPole-v1": 475, "es/target/ant": 3000}
 
 
 class Work(NamedTuple):
@@ -143,39 +145,32 @@ def contenders(work: Work, on_cpu: bool, every: bool) -> list[Contender]:
     return chosen
 
 
-def comparisons(on_cpu: bool) -> Iterator[Comparison]:
-    def compare(
-        name: str, work: Work, quick: bool = False, target: float | None = None
-    ) -> Comparison:
-        return Comparison(f"es/{name}", contenders(work, on_cpu, every=quick), quick, target)
-
-    episodes = 1 if on_cpu else 16
-    ant = Work("brax:ant", HEALTHY, (32,) * 4, 256, episodes, 1000)
-    yield compare("ant", ant, quick=True)
+def works(on_cpu: bool) -> Iterator[tuple[str, Work]]:
+    ant = Work("brax:ant", HEALTHY, (32,) * 4, 256, 1 if on_cpu else 16, 1000)
+    yield "es/ant", ant
     for name, endless in ENDLESS.items():
         family, short = name.split(":")
         for backend in ("spring", "positional") if family == "brax" else ():
             if (short, backend) != ("ant", "spring"):
                 # On a CPU, evosax would take up to a minute for each generation of 1,000 steps.
                 is_cheap = (short, backend) == ("hopper", "spring")
-                args, steps = (
-                    endless | {"backend": backend},
-                    100 if on_cpu and not is_cheap else 1000,
-                )
-                yield compare(
-                    f"{short}-{backend}", ant._replace(env=name, env_args=args, steps=steps)
-                )
+                steps = 100 if on_cpu and not is_cheap else 1000
+                args = endless | {"backend": backend}
+                yield f"es/{short}-{backend}", ant._replace(env=name, env_args=args, steps=steps)
         if family == "gymnax":
-            work = Work(name, endless, (16,), 256 if on_cpu else 4096, 1, 500)
-            yield compare(short, work, quick=short == "CartPole-v1")
+            yield f"es/{short}", Work(name, endless, (16,), 256 if on_cpu else 4096, 1, 500)
 
     cartpole = Work("gymnax:CartPole-v1", ENDLESS["gymnax:CartPole-v1"], (16,), 256, 1, 500)
     for population in (32, 2560, 65_536):
-        yield compare(f"scale/population-{population}", cartpole._replace(population=population))
-    yield compare("scale/steps-5000", cartpole._replace(steps=5000))
+        yield f"es/scale/population-{population}", cartpole._replace(population=population)
+    yield "es/scale/steps-5000", cartpole._replace(steps=5000)
     for hidden in ((160,), (128, 128)):
-        yield compare(
-            f"scale/hidden-{'x'.join(map(str, hidden))}", cartpole._replace(hidden=hidden)
-        )
-    yield compare("target/CartPole-v1", cartpole._replace(env_args={}), target=475)
-    yield compare("target/ant", ant._replace(env_args={}), target=3000)
+        yield f"es/scale/hidden-{'x'.join(map(str, hidden))}", cartpole._replace(hidden=hidden)
+    yield "es/target/CartPole-v1", cartpole._replace(env_args={})
+    yield "es/target/ant", ant._replace(env_args={})
+
+
+def comparisons(on_cpu: bool) -> Iterator[Comparison]:
+    for name, work in works(on_cpu):
+        quick = name in QUICK
+        yield Comparison(name, contenders(work, on_cpu, every=quick), quick, TARGETS.get(name))

@@ -10,18 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.es import ENDLESS, Work, build
+from benchmarks.es import Work, build, works
 
 # An H100 SXM: four warp schedulers on each of 132 multiprocessors, at its boost clock, and HBM3.
 SCHEDULERS, WARP, HERTZ, BYTES_PER_SECOND = 4 * 132, 32, 1.98e9, 3.35e12
-WORKS = {
-    "es/ant": Work("brax:ant", ENDLESS["brax:ant"], (32,) * 4, 256, 16, 1000),
-    "es/humanoid-spring": Work("brax:humanoid", ENDLESS["brax:humanoid"], (32,) * 4, 256, 16, 1000),
-    **{
-        name: Work("gymnax:CartPole-v1", ENDLESS["gymnax:CartPole-v1"], (16,), size, 1, 500)
-        for name, size in (("es/CartPole-v1", 4096), ("es/scale/population-65536", 65_536))
-    },
-}
+WITH_GPU_TARGETS = ("es/ant", "es/humanoid-spring", "es/CartPole-v1", "es/scale/population-65536")
+WORKS = {name: work for name, work in works(on_cpu=False) if name in WITH_GPU_TARGETS}
 
 
 class Counts(NamedTuple):

@@ -22,6 +22,7 @@ class Recipe(NamedTuple):
 
     make: Callable[[Any, jax.Array], Any]  # of `source` and rows; it captures no traced value
     source: Any
+    rows: jax.Array  # the members that are to play
 
 
 class Evaluator:
@@ -65,17 +66,15 @@ class Evaluator:
         stats: RunningStats | None,
         keys: jax.Array,
         chunk: int = 0,
+        recipe: Recipe | None = None,
     ) -> Episode:
-        """As a call, but `members(rows)` makes only `chunk` at a time (0: as many as fit)."""
+        """As a call, but `members(rows)` makes only `chunk` at a time (0: as many as fit).
+
+        `recipe` makes the same members, for an evaluator that plays them in other processes.
+        """
         run = self._batched(self.episode)
         most = chunk or memory.rows_that_fit(self.member_bytes(len(keys)))
         return memory.map_chunks(lambda rows: run(members(rows), stats, keys), population, most)
-
-    def from_recipe(
-        self, recipe: Recipe | None, rows: jax.Array, stats: RunningStats | None, keys: jax.Array
-    ) -> Episode | None:
-        """As a call with the members in `rows`, or None if they play where they already are."""
-        return None
 
     def returns(self, params: Any, stats: RunningStats | None, keys: jax.Array) -> jax.Array:
         """One policy's return on each of `keys`, [episode]."""

@@ -83,6 +83,8 @@ class Collector:
         lean, key = self._lean, jax.random.key(0)
         self._field_types, _ = jax.eval_shape(lean.reset, key)
         self._unroll = in_step(functools.partial(_advance_batch, lean, lean.step))
+        self._first: Callable[..., Stream] = functools.partial(_first, lean)
+        first_kernel = as_kernel(self._first)  # XLA takes several times as long to compile it
 
         def fuse_unrolls() -> None:
             def trace() -> Any:
@@ -93,12 +95,12 @@ class Collector:
                 return _each_alone(lean, actor, start, _drawn(actor, keys, steps))
 
             jax.eval_shape(trace)
-            self._unroll = functools.partial(_each_alone, lean)
+            self._unroll, self._first = functools.partial(_each_alone, lean), first_kernel
 
         def fuse_both() -> None:
             kernel = as_kernel(functools.partial(_advance_one, lean))
             jax.eval_shape(lambda: kernel(key, _first(lean, key), blank_action(env), np.True_))
-            self._unroll = in_step(jax.vmap(kernel))
+            self._unroll, self._first = in_step(jax.vmap(kernel)), first_kernel
 
         def fuse_step() -> None:
             self._unroll = in_step(functools.partial(_advance_batch, lean, step_kernel(lean)))
@@ -106,9 +108,6 @@ class Collector:
         kernels = {"whole unrolls": fuse_unrolls} if small_actor else {}
         kernels |= {"environment steps and resets": fuse_both, "environment steps": fuse_step}
         self.engine = choose_engine(engine, kernels)
-        self._first: Callable[..., Stream] = functools.partial(_first, lean)
-        if self.engine.name == "fused" and self.engine.detail != "environment steps":
-            self._first = as_kernel(self._first)  # XLA takes several times as long to compile it
 
     def start(self, keys: jax.Array) -> Stream:
         """A stream for each of `keys` [env]."""

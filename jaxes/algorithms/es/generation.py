@@ -153,11 +153,9 @@ class ES:
 
         seeds = jax.random.split(episode_key, self.settings.episodes)
         seeds = self.devices.own(seeds)
-        rows = jnp.minimum(share, size - 1)
-        here = self.evaluator.from_recipe(population.recipe, rows, state.stats, seeds)
-        if here is None:
-            chunk = self.settings.chunk
-            here = self.evaluator.in_chunks(members, len(share), state.stats, seeds, chunk)
+        recipe = population.recipe and population.recipe._replace(rows=jnp.minimum(share, size - 1))
+        chunk = self.settings.chunk
+        here = self.evaluator.in_chunks(members, len(share), state.stats, seeds, chunk, recipe)
         counted = (share < size)[:, None] & jnp.isfinite(here.total_reward)
         merged = here.moments and jax.tree.map(lambda x: x[None], here.moments.pooled(counted))
         sent = here._replace(last_obs=None, moments=merged)

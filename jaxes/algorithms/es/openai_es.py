@@ -72,7 +72,7 @@ class OpenAIES:
         def rebuild(source: Source, rows: jax.Array) -> Any:
             return self._mirrored(source.mean, rows, self._draw(source, rows // 2, plain))
 
-        recipe = Recipe(rebuild, source) if mutate is plain else None
+        recipe = Recipe(rebuild, source, jnp.arange(self.population)) if mutate is plain else None
         return Population(weights, steps, recipe), state
 
     def tell(

@@ -23,7 +23,12 @@ class Program(NamedTuple):
     exported: bytes
     accounts: Leaves  # at the start of a block
     x64: bool
-    members: bytes | None = None  # if given, it makes `weights` of what the parent sends
+    members: bytes | None = None  # it makes `weights` from a source and rows
+
+
+class Members(NamedTuple):
+    arrays: Leaves  # their weights or, with `rows`, what to make those from
+    rows: np.ndarray | None = None
 
 
 class BlockPlayer:
@@ -39,14 +44,13 @@ class BlockPlayer:
         _, self._weights, news, obs = arguments
         self._news, *self._obs = map(_aligned, (news, *obs))
 
-    def __call__(self, weights: Leaves, members: np.ndarray, seeds: np.ndarray) -> Leaves:
+    def __call__(self, sent: Members, members: np.ndarray, seeds: np.ndarray) -> Leaves:
         """Play an episode for each of `members` and `seeds`: their accounts and last obs."""
         with jax.enable_x64(self._program.x64), np.errstate(over="ignore"):
-            if self._program.members is not None:
-                return self._play(self._make(*weights), members, seeds)
-            padded = [
-                _padded(x, like.shape) for x, like in zip(weights, self._weights, strict=True)
-            ]
+            if sent.rows is not None:
+                return self._play(self._make(*sent.arrays, sent.rows), members, seeds)
+            pairs = zip(sent.arrays, self._weights, strict=True)
+            padded = [_padded(x, like.shape) for x, like in pairs]
             return self._play(jax.device_put(padded), members, seeds)
 
     def close(self) -> None:

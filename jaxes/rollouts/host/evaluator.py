@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxes.envs.host import HostEnv
-from jaxes.envs.host.blocks import BlockPlayer, Program
+from jaxes.envs.host.blocks import BlockPlayer, Members, Program
 from jaxes.envs.host.env import Leaves
 from jaxes.envs.host.pool import Resident
 from jaxes.policies import Policy, RunningStats
@@ -32,7 +32,6 @@ class HostEvaluator(Evaluator):
     """Whole episodes run in the workers, unless the policy is worth keeping on an accelerator."""
 
     env: HostEnv
-    _rebuilders: Resident | None = None
 
     def __init__(self, env: HostEnv, policy: Policy, engine: str, with_stats: bool) -> None:
         self.env, self.policy = env, policy
@@ -60,40 +59,43 @@ class HostEvaluator(Evaluator):
     def _episode_bytes(self) -> int:
         return 3 * memory.tree_bytes(self._start)
 
-    def from_recipe(
-        self, recipe: Recipe | None, rows: jax.Array, stats: RunningStats | None, keys: jax.Array
-    ) -> Episode | None:
+    def in_chunks(
+        self,
+        members: Callable[[memory.Rows], Any],
+        population: int,
+        stats: RunningStats | None,
+        keys: jax.Array,
+        chunk: int = 0,
+        recipe: Recipe | None = None,
+    ) -> Episode:
         if recipe is None or self._play != self._play_in_workers:
-            return None
+            return super().in_chunks(members, population, stats, keys, chunk)
         given = jax.tree.map(jnp.asarray, (recipe.source, stats))
-        if self._rebuilders is None:
+        if self._program.members is None:
             with _apart_from_the_caller():
                 maker = member_program(self.policy, recipe.make, given, self._is_own, self._slots)
-            self._rebuilders = self._resident(self._program._replace(members=maker))
+            self._program = self._program._replace(members=maker)
+            self._players = self._resident()
 
-        def of_members(members: slice, given: Leaves, rows: np.ndarray) -> Leaves:
-            return [*given, np.resize(rows[members], self._slots).astype(np.int32)]
+        def of_members(members: slice, given: Leaves, rows: np.ndarray) -> Members:
+            return Members(given, np.resize(rows[members], self._slots).astype(np.int32))
 
-        inputs = (jax.tree.leaves(given), rows)
-        return self._share_out(self._rebuilders, of_members, inputs, len(rows), seeds_of(keys))
+        inputs = (jax.tree.leaves(given), recipe.rows)
+        return self._share_out(of_members, inputs, population, seeds_of(keys))
 
     def _play_in_workers(self, params: Any, stats: Any, seeds: jax.Array) -> Episode:
-        def of_members(members: slice, *weights: np.ndarray) -> Leaves:
-            return [x[members] if own else x for x, own in zip(weights, self._is_own, strict=True)]
+        def of_members(members: slice, *weights: np.ndarray) -> Members:
+            pairs = zip(weights, self._is_own, strict=True)
+            return Members([x[members] if own else x for x, own in pairs])
 
         weights, population = jax.tree.leaves((params, stats)), len(self._own(params)[0])
-        return self._share_out(self._players, of_members, weights, population, seeds)
+        return self._share_out(of_members, weights, population, seeds)
 
     def _share_out(
-        self,
-        players: Resident,
-        of_members: Callable[..., Leaves],
-        inputs: Any,
-        population: int,
-        seeds: jax.Array,
+        self, of_members: Callable[..., Members], inputs: Any, population: int, seeds: jax.Array
     ) -> Episode:
         """`of_members(some, *inputs)` is what a worker needs to play those members."""
-        grid = (population, len(seeds))
+        grid, players = (population, len(seeds)), self._players
         like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(grid + x.shape, x.dtype), self._start)
         shapes, tree = jax.tree.flatten((like._replace(last_obs=None), like.last_obs))
 
@@ -117,7 +119,7 @@ class HostEvaluator(Evaluator):
 
     @functools.cached_property
     def _players(self) -> Resident:
-        return self._resident(self._program)
+        return self._resident()
 
     @functools.cached_property
     def _program(self) -> Program:
@@ -127,9 +129,9 @@ class HostEvaluator(Evaluator):
                 self.env, self.policy, weights, self._is_own, self._start, self._slots
             )
 
-    def _resident(self, program: Program) -> Resident:
+    def _resident(self) -> Resident:
         simulators = functools.partial(self.env.simulators, self.env.max_steps)
-        return Resident(self.env, functools.partial(BlockPlayer, simulators, program))
+        return Resident(self.env, functools.partial(BlockPlayer, simulators, self._program))
 
     @functools.cached_property
     def _is_own(self) -> list[bool]:

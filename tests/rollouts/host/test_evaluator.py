@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import jaxes
 from jaxes.policies import Agent, Policy
-from jaxes.rollouts import make_evaluator
+from jaxes.rollouts import Evaluator, make_evaluator
 from jaxes.rollouts.host import evaluator as host
 from jaxes.rollouts.host.callbacks import seeds_of
 from tests.algorithms.ppo.probes import assert_trees_close
@@ -64,9 +64,9 @@ def test_episodes_are_those_of_a_plain_loop(where, monkeypatch):
 def test_members_rebuilt_from_keys_play_as_those_that_are_sent(rank, monkeypatch):
     env = jaxes.make_env(Walk, workers=2)
     with monkeypatch.context() as patch:
-        patch.delattr(host.HostEvaluator, "_players")  # so no weights can be sent
+        patch.delattr(Evaluator, "in_chunks")  # so no weights can be sent
         rebuilt = two_generations(env, rank=rank)
-    monkeypatch.delattr(host.HostEvaluator, "from_recipe")
+    monkeypatch.delattr(host.HostEvaluator, "in_chunks")
     assert_trees_close(rebuilt, two_generations(env, rank=rank), atol=1e-4)
 
 
