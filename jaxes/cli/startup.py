@@ -28,7 +28,8 @@ def _drop_unfinished_entries(cache: Path) -> None:
     """JAX writes an entry, then its time. After a kill in between, every later write would fail."""
     from filelock import FileLock
 
-    with contextlib.suppress(OSError), FileLock(cache / ".lockfile", timeout=1):
+    lock = FileLock(cache / ".lockfile", timeout=1)
+    with contextlib.suppress(OSError, NotImplementedError), lock:  # some file systems cannot lock
         for entry in cache.glob("*-cache"):
             if not entry.with_name(entry.name.removesuffix("cache") + "atime").exists():
                 entry.unlink()

@@ -32,6 +32,8 @@ class Emitter(Writer, ABC):
         self.globals: dict[str, str] = {}
         self._names: dict[Node, tuple[str, int]] = {}  # with the lanes that each has
         self._homes: dict[Node, tuple[str, int, int]] = {}  # an array, a place in it, and lanes
+        # Only operations count down. A carry that a loop or a collection takes never reaches
+        # zero, so it is overwritten last.
         self._unread = Counter(needed for node in live.nodes for needed in needs(node))
         self._due: dict[Node, tuple[Node, str | None]] = {}  # the carry it replaces, and a mask
 
@@ -245,7 +247,9 @@ class Emitter(Writer, ABC):
         made = {loop.following[i]: i for i in housed if loop.following[i].scope is loop}
         self._due.update((node, (loop.carries[i], mask)) for node, i in made.items())
         yield
-        written = {i for node, i in made.items() if self._due.pop(node, None) is None}
+        written = {i for node, i in made.items() if node not in self._due}
+        for node in made:
+            self._due.pop(node, None)
         late = [(loop.carries[i], loop.following[i]) for i in housed if i not in written]
         # One carry may become another, so those are read before any is written.
         moved = {x: self._use(new, self._homes[x][2]) for x, new in late if new.op == "carry"}

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jax.extend import core
 from jax.interpreters import batching, mlir
 
-from jaxes.compiler.failure import FuseError
 from jaxes.compiler.grid import Grid
 from jaxes.compiler.ir import Program
 from jaxes.compiler.lowering.values import LARGEST_ARRAY
@@ -57,11 +56,7 @@ def _batch(axis: Any, args: Any, dims: Any, *, kernel: Kernel, grid: Grid) -> tu
         x if dim is None else jnp.moveaxis(x, dim, 0) for x, dim in zip(args, dims, strict=True)
     ]
     pairs = zip(kernel.program.arguments, dims, strict=True)
-    if vast := [x.size for x, dim in pairs if dim is not None and x.size > LARGEST_ARRAY]:
-        if not grid.shape:
-            raise FuseError(
-                f"an array of {vast[0]:,} elements is too large, unless the batch shares it"
-            )
+    if any(dim is not None and buffer.size > LARGEST_ARRAY for buffer, dim in pairs):
         return _one_at_a_time(moved, dims, kernel, grid), [0] * len(kernel.results)
     spans = tuple((dim is not None, *span) for dim, span in zip(dims, grid.spans, strict=True))
     wider = Grid((axis.size, *grid.shape), spans)
@@ -69,7 +64,7 @@ def _batch(axis: Any, args: Any, dims: Any, *, kernel: Kernel, grid: Grid) -> tu
 
 
 def _one_at_a_time(args: list[Any], dims: Any, kernel: Kernel, grid: Grid) -> list[Any]:
-    """For a sweep over data sets: the inner batch shares each, so none is copied into lanes."""
+    """For a sweep over data sets, which are too large to copy into lanes."""
 
     def run(own: dict[int, Any]) -> list[Any]:
         return kernel_p.bind(*(own.get(n, x) for n, x in enumerate(args)), kernel=kernel, grid=grid)

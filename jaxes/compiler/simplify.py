@@ -1,8 +1,8 @@
 """Fold constants and apply identities as each operation is made.
 
 Three identities depart from JAX, as docs/fuse.md says. x times a constant 0 is 0, even if x is NaN
-or infinite, which removes most of a physics model's arithmetic. Sums and products ignore the sign
-of a zero. And 2 (a b) becomes a (2 b), which overflows sooner.
+or infinite, which removes most of a physics model's arithmetic. A sum of zeros may have either
+sign. And 2 (a (b + c)) becomes a (2 (b + c)), which overflows sooner.
 """
 
 from __future__ import annotations
@@ -77,18 +77,28 @@ def _is_negation(node: Node) -> bool:
     return node.op == "neg" or (node.op == "sub" and is_const(node.args[0], 0))
 
 
+def _opposite(term: Node) -> Node | None:
+    """Minus a term of a sum, if that takes less work. A zero may come out with either sign."""
+    if _is_negation(term):
+        return term.args[-1]
+    for a, b in (term.args, term.args[::-1]) if term.op == "mul" else ():
+        if _is_negation(a):
+            return a.args[-1] * b
+    return None
+
+
 def _add(a: Node, b: Node) -> Node | None:
     if is_const(b, 0):
         return a
-    if _is_negation(b):
-        return a - b.args[-1]
-    return b - a.args[-1] if _is_negation(a) else None
+    if (opposite := _opposite(b)) is not None:
+        return a - opposite
+    return None if (opposite := _opposite(a)) is None else b - opposite
 
 
 def _sub(a: Node, b: Node) -> Node | None:
     if is_const(b, 0):
         return a
-    return a + b.args[-1] if _is_negation(b) else None
+    return None if (opposite := _opposite(b)) is None else a + opposite
 
 
 def _mul(a: Node, b: Node) -> Node | None:
@@ -97,14 +107,12 @@ def _mul(a: Node, b: Node) -> Node | None:
     if is_const(b, 1):
         return a
     # Signs move outward, where they merge into sums and expose common products.
-    if _is_negation(a):
-        return -(a.args[-1] * b)
-    if _is_negation(b):
-        return -(a * b.args[-1])
-    if b.op == "const" and b.dtype.kind == "f" and b.attr < 0:
+    if a.op == "neg":
+        return -(a.args[0] * b)
+    if b.op == "neg" or (b.op == "const" and b.dtype.kind == "f" and b.attr < 0):
         return -(a * -b)
-    # A rotation doubles three products that share their newer factor.
-    if is_const(b, 2) and a.op == "mul" and a.args[1].op not in ("mul", "const"):
+    # A rotation doubles three products that share one dot product.
+    if is_const(b, 2) and a.op == "mul" and a.args[1].op in ("add", "sub"):
         return a.args[0] * (a.args[1] * b)
     return None
 

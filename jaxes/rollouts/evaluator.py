@@ -70,7 +70,7 @@ class Evaluator:
     ) -> Episode:
         """As a call, but `members(rows)` makes only `chunk` at a time (0: as many as fit).
 
-        `recipe` makes the same members, for an evaluator that plays them in other processes.
+        `recipe` has a row for each of the same members, for playing them in other processes.
         """
         run = self._batched(self.episode)
         most = chunk or memory.rows_that_fit(self.member_bytes(len(keys)))

@@ -135,10 +135,9 @@ def test_a_data_set_is_read_where_it_lies():
     swept = jax.vmap(jaxes.fuse(lambda table, i: table[i], (None, 0)), (0, None))
     tables = np.stack([rows, -rows])
     np.testing.assert_array_equal(swept(tables, indices[:4]), tables[:, indices[:4]])
+    assert_fuses(lambda table, i: table[i], tables, indices[:2])
     with pytest.raises(jaxes.FuseError, match="too large for anything but indexing"):
         jaxes.fuse(lambda i: jnp.max(rows) + i)(indices)
-    with pytest.raises(jaxes.FuseError, match="too large, unless the batch shares it"):
-        jaxes.fuse(lambda table, i: table[i])(rows[None], indices[:1])
 
 
 def test_a_long_program_is_refused_while_it_is_being_lowered(monkeypatch):

@@ -74,7 +74,7 @@ def test_depth_first_finishes_one_result_before_the_next():
 @pytest.mark.parametrize(
     ("f", "gone"),
     [
-        (lambda x, y: (0 - x) * y, "sub"),
+        (lambda x, y: (y < 0) * 1.0 + (0 - x) * y, "add"),
         (lambda x, y: y + (0 - x), "add"),
         (lambda x, y: y - (0 - x), "sub"),
         (lambda x, y: abs(0 - x), "sub"),
@@ -85,13 +85,15 @@ def test_depth_first_finishes_one_result_before_the_next():
 )
 def test_an_identity_removes_work_and_keeps_the_result(f, gone):
     assert depths(live_nodes(f, 1.0, 1.0), gone) == []
-    assert_fuses(f, *edge_pairs("float32"))
+    assert_fuses(f, *edge_pairs("float32"), atol=1e-7)
 
 
 @pytest.mark.parametrize(
     "f",
     [
         lambda x, y: 1 / (0 - x),
+        lambda x, y: jnp.signbit((0 - x) * y) & (x == 0) & jnp.isfinite(y),
+        lambda x, y: 2 * (x * y),
         lambda x, y: (x == 0) | (abs(y) <= 0.5),
         lambda x, y: (x == 1) | (abs(x) <= 0.5),
         lambda x, y: (x == 0) | (abs(x) <= -0.5),

@@ -74,6 +74,7 @@ class HostEvaluator(Evaluator):
         if self._program.members is None:
             with _apart_from_the_caller():
                 maker = member_program(self.policy, recipe.make, given, self._is_own, self._slots)
+            # Later calls of either kind share these workers' simulators.
             self._program = self._program._replace(members=maker)
             self._players = self._resident()
 
