@@ -113,6 +113,12 @@ def test_help_and_plain_mistakes_do_not_wait_for_jax(line):
     assert not imported & {"jax", "numpy"}
 
 
+def run_with_cache(script, folder, more_variables):
+    variables = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
+    variables |= {"JAXES_CACHE_DIR": str(folder)} | more_variables
+    return subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
+
+
 @pytest.mark.parametrize("own", [False, True])
 def test_the_command_turns_the_cache_on_and_the_import_does_not(tmp_path, own):
     script = (
@@ -120,10 +126,7 @@ def test_the_command_turns_the_cache_on_and_the_import_does_not(tmp_path, own):
         "print(jax.config.jax_compilation_cache_dir); s.start_jax(False);"
         "print(jax.config.jax_compilation_cache_dir)"
     )
-    variables = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
-    variables |= {"JAXES_CACHE_DIR": str(tmp_path)}
-    variables |= {"JAX_COMPILATION_CACHE_DIR": "own"} if own else {}
-    printed = subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
+    printed = run_with_cache(script, tmp_path, {"JAX_COMPILATION_CACHE_DIR": "own"} if own else {})
     assert printed.splitlines() == (["own", "own"] if own else ["None", str(tmp_path / "xla")])
 
 
@@ -136,7 +139,5 @@ def test_a_kill_while_the_cache_is_written_does_not_spoil_it(tmp_path):
         "jax.config.update('jax_persistent_cache_min_compile_time_secs', 0);"
         "jax.config.update('jax_raise_persistent_cache_errors', True); jax.lax.sin(1.0)"
     )
-    variables = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
-    variables |= {"JAXES_CACHE_DIR": str(tmp_path)}
-    subprocess.run([sys.executable, "-c", script], env=variables, check=True)
+    run_with_cache(script, tmp_path, {})
     assert {entry.name.split("-")[0] for entry in cache.glob("*-cache")} == {"jit_sin", "whole"}
