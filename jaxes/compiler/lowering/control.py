@@ -38,12 +38,9 @@ _enter_call("custom_vmap_call", "call")
 
 @rule("scan", takes_stored=True)
 def _scan(
-    site: Site, *args: Value, jaxpr: Any, length: int, reverse: bool, **params: Any
+    site: Site, *args: Value, jaxpr: Any, length: int, reverse: bool, ft_in: Any, **params: Any
 ) -> list[Value]:
-    if "ft_in" in params:  # JAX 0.11
-        const_count, carry_count, _ = (len(list(part)) for part in params["ft_in"].unpack())
-    else:
-        const_count, carry_count = params["num_consts"], params["num_carry"]
+    const_count, carry_count, _ = (len(list(part)) for part in ft_in.unpack())
     consts, first = args[:const_count], args[const_count : const_count + carry_count]
     xs, stacked = args[const_count + carry_count :], site.outputs[carry_count:]
     empty = [np.empty(aval.shape, object) for aval in stacked if not math.prod(aval.shape)]

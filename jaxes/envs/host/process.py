@@ -65,7 +65,5 @@ class Process:
 
 
 def _nameless_file() -> int:
-    if sys.platform == "linux":
-        return os.memfd_create("jaxes")
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())
