@@ -13,8 +13,8 @@ from jaxes.errors import JaxesError, unknown_name
 _FAMILIES = {
     "gymnax": "jaxes.envs.gymnax_env",
     "brax": "jaxes.envs.brax_env",
-    "gym": "jaxes.envs.host.gym_env",
-    "envpool": "jaxes.envs.host.envpool_env",
+    "gym": "jaxes.host.gym_env",
+    "envpool": "jaxes.host.envpool_env",
 }
 JAX_FAMILIES = ("gymnax", "brax")
 SEARCHED_FAMILIES = (*JAX_FAMILIES, "gym")  # for a bare name, in this order

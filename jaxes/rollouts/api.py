@@ -10,8 +10,8 @@ import numpy as np
 from jaxes.envs import Env, make_env
 from jaxes.errors import JaxesError, check_count
 from jaxes.policies import Agent, Network, Policy, RunningStats
+from jaxes.rollouts.choice import make_evaluator, worker_errors
 from jaxes.rollouts.episode import Episode
-from jaxes.rollouts.host import make_evaluator, worker_errors
 from jaxes.trees import is_key
 
 # Folded into a scoring seed, so that its episodes are not those of training with that seed.

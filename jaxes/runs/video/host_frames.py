@@ -9,9 +9,9 @@ from unittest import mock
 import jax
 import numpy as np
 
-from jaxes.envs.host.env import one_line
 from jaxes.errors import JaxesError
-from jaxes.rollouts.host.callbacks import seeds_of
+from jaxes.host.callbacks import seeds_of
+from jaxes.host.env import one_line
 from jaxes.runs.video import episode
 from jaxes.runs.video.episode import Moment
 

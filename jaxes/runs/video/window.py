@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
-from jaxes.envs.host import HostEnv
 from jaxes.errors import JaxesError, check_count
+from jaxes.host import HostEnv
 from jaxes.policies import Agent
 from jaxes.rollouts import with_horizon
 from jaxes.runs.video.episode import Moment

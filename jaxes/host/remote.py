@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxes.envs import Transition
-from jaxes.envs.host import HostEnv
-from jaxes.envs.host.fleet import Fleet, History
-from jaxes.envs.host.pool import default_workers
-from jaxes.envs.host.spaces import blank
 from jaxes.errors import JaxesError, check_choice
+from jaxes.host import HostEnv
+from jaxes.host.callbacks import on_host
+from jaxes.host.fleet import Fleet, History
+from jaxes.host.pool import default_workers
+from jaxes.host.spaces import blank
 from jaxes.rollouts.engine import ENGINES, Engine
-from jaxes.rollouts.host.callbacks import on_host
 
 log = logging.getLogger(__name__)
 

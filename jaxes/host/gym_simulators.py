@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from jaxes.envs.host.env import Leaves, Stepped
-from jaxes.envs.host.spaces import to_actions, to_leaves
-from jaxes.envs.host.worker import beat
+from jaxes.host.env import Leaves, Stepped
+from jaxes.host.spaces import to_actions, to_leaves
+from jaxes.host.worker import beat
 
 
 class GymSimulators:

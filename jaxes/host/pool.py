@@ -17,10 +17,10 @@ from typing import Any
 
 import cloudpickle
 
-from jaxes.envs.host.env import HostEnv
-from jaxes.envs.host.process import Process
-from jaxes.envs.host.worker import BEAT_SECONDS, Done, Failed, Request
 from jaxes.errors import JaxesError, check_count
+from jaxes.host.env import HostEnv
+from jaxes.host.process import Process
+from jaxes.host.worker import BEAT_SECONDS, Done, Failed, Request
 from jaxes.sharding.cluster import own_cores
 
 log = logging.getLogger(__name__)

@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxes
+from jaxes.host import evaluator as host
+from jaxes.host.callbacks import seeds_of
 from jaxes.policies import Agent, Policy
 from jaxes.rollouts import Evaluator, make_evaluator
-from jaxes.rollouts.host import evaluator as host
-from jaxes.rollouts.host.callbacks import seeds_of
 from tests.algorithms.ppo.probes import assert_trees_close
 from tests.host_envs import Assorted, Walk, play_by_hand
 
@@ -158,7 +158,7 @@ def test_a_function_may_make_an_id_that_only_the_parent_has_registered(monkeypat
 def test_a_program_that_xla_divides_calls_the_host_once():
     code = """
 import jax, jax.numpy as jnp
-from jaxes.rollouts.host.callbacks import on_host
+from jaxes.host.callbacks import on_host
 calls, mesh = [], jax.sharding.Mesh(jax.devices(), "d")
 x = jax.device_put(jnp.ones(4), jax.NamedSharding(mesh, jax.P("d")))
 jax.jit(lambda x: on_host(lambda x: calls.append(x) or x, x, x))(x).block_until_ready()

@@ -9,13 +9,13 @@ import psutil
 import pytest
 
 import jaxes
-from jaxes.envs.host.pool import Resident, default_workers
+from jaxes.host.pool import Resident, default_workers
 from tests.host_envs import Walk
 
 # No `__main__` guard, and an environment that only this script's registry knows.
 SCRIPT = """
 import sys, gymnasium, numpy as np, jaxes
-from jaxes.envs.host.fleet import Fleet
+from jaxes.host.fleet import Fleet
 from tests.host_envs import Walk
 
 class Mine(Walk):

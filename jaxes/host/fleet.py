@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxes.envs.host.env import HostEnv, Leaves, Simulators, Stepped
-from jaxes.envs.host.pool import Resident
-from jaxes.envs.host.spaces import blank
+from jaxes.host.env import HostEnv, Leaves, Simulators, Stepped
+from jaxes.host.pool import Resident
+from jaxes.host.spaces import blank
 
 
 class History(NamedTuple):

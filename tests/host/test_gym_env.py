@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import jaxes
 from jaxes.envs import resolve_name
-from jaxes.envs.host import spaces as conversion
+from jaxes.host import spaces as conversion
 from jaxes.settings.resolve import with_tuned
 from tests.host_envs import Walk
 
@@ -51,7 +51,7 @@ def test_a_mistake_names_the_fix(source, args, message):
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     for name in list(sys.modules):
-        if name.startswith(("gymnasium.envs.box2d", "jaxes.envs.host.envpool_env")):
+        if name.startswith(("gymnasium.envs.box2d", "jaxes.host.envpool_env")):
             monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "Box2D", None)
     monkeypatch.delitem(gymnasium.registry, "ALE/Pong-v5", raising=False)

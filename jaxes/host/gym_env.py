@@ -13,8 +13,9 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from jaxes.envs.arguments import check_arguments, keyword_defaults
-from jaxes.envs.host import spaces
-from jaxes.envs.host.env import (
+from jaxes.errors import JaxesError
+from jaxes.host import spaces
+from jaxes.host.env import (
     POOL_ARGUMENTS,
     STEPS_WITHOUT_A_LIMIT,
     HostEnv,
@@ -22,8 +23,7 @@ from jaxes.envs.host.env import (
     one_line,
     recorded,
 )
-from jaxes.envs.host.gym_simulators import GymSimulators, time_limits
-from jaxes.errors import JaxesError
+from jaxes.host.gym_simulators import GymSimulators, time_limits
 
 _OURS = POOL_ARGUMENTS | {"reuse": False}
 _ATARI = "ale_py.env:AtariEnv"
@@ -52,7 +52,7 @@ def from_name(name: str, args: dict[str, Any]) -> HostEnv:
     spec, own = gymnasium.registry[name], _simulator_arguments(args)
     if spec.entry_point == _ATARI:
         with _explained(name):
-            from jaxes.envs.host import atari
+            from jaxes.host import atari
 
             check_arguments(name, args, atari.arguments() | POOL_ARGUMENTS)
             make, max_steps = atari.maker(spec.kwargs | own)

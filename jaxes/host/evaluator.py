@@ -9,17 +9,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxes.envs.host import HostEnv
-from jaxes.envs.host.blocks import BlockPlayer, Members, Program
-from jaxes.envs.host.env import Leaves
-from jaxes.envs.host.pool import Resident
+from jaxes.host import HostEnv
+from jaxes.host.block_program import block_program, member_program
+from jaxes.host.blocks import BlockPlayer, Members, Program
+from jaxes.host.callbacks import on_host, seeds_of
+from jaxes.host.env import Leaves
+from jaxes.host.pool import Resident
+from jaxes.host.remote import Remote, host_engine
 from jaxes.policies import Policy, RunningStats
 from jaxes.rollouts import memory
 from jaxes.rollouts.episode import Episode, act, begin, settle
 from jaxes.rollouts.evaluator import Evaluator, Recipe
-from jaxes.rollouts.host.block_program import block_program, member_program
-from jaxes.rollouts.host.callbacks import on_host, seeds_of
-from jaxes.rollouts.host.remote import Remote, host_engine
 from jaxes.sharding.devices import varying_like
 from jaxes.trees import choose
 

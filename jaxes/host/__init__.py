@@ -1,5 +1,5 @@
 """Simulators outside JAX, and the worker processes that step them."""
 
-from jaxes.envs.host.env import HostEnv
+from jaxes.host.env import HostEnv
 
 __all__ = ["HostEnv"]

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxes.envs.host.channel import Channel
-from jaxes.envs.host.env import one_line
+from jaxes.host.channel import Channel
+from jaxes.host.env import one_line
 
 BEAT_SECONDS = 0.1
 

@@ -8,8 +8,9 @@ import gymnasium
 import numpy as np
 
 from jaxes.envs.arguments import check_arguments
-from jaxes.envs.host import spaces
-from jaxes.envs.host.env import (
+from jaxes.errors import JaxesError
+from jaxes.host import spaces
+from jaxes.host.env import (
     POOL_ARGUMENTS,
     STEPS_WITHOUT_A_LIMIT,
     HostEnv,
@@ -19,8 +20,7 @@ from jaxes.envs.host.env import (
     one_line,
     recorded,
 )
-from jaxes.envs.host.worker import beat
-from jaxes.errors import JaxesError
+from jaxes.host.worker import beat
 
 if importlib.util.find_spec("envpool") is None:
     raise missing_extra("an envpool: name", "envpool")

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from jaxes.envs import Env
-from jaxes.envs.host import HostEnv
+from jaxes.host import HostEnv
+from jaxes.host.callbacks import worker_errors
 from jaxes.policies import Policy
 from jaxes.rollouts.evaluator import Evaluator
-from jaxes.rollouts.host.callbacks import worker_errors
 from jaxes.rollouts.stream import Actor, Collector
 
 __all__ = ["make_collector", "make_evaluator", "worker_errors"]
@@ -15,7 +15,7 @@ __all__ = ["make_collector", "make_evaluator", "worker_errors"]
 def make_evaluator(env: Env, policy: Policy, engine: str, with_stats: bool) -> Evaluator:
     if not isinstance(env, HostEnv):
         return Evaluator(env, policy, engine, with_stats)
-    from jaxes.rollouts.host.evaluator import HostEvaluator
+    from jaxes.host.evaluator import HostEvaluator
 
     return HostEvaluator(env, policy, engine, with_stats)
 
@@ -25,6 +25,6 @@ def make_collector(
 ) -> Collector:
     if not isinstance(env, HostEnv):
         return Collector(env, engine, small_actor, steps)
-    from jaxes.rollouts.host.stream import HostCollector
+    from jaxes.host.collector import HostCollector
 
     return HostCollector(env, engine)

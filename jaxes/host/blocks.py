@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxes.envs.host.env import Leaves, Simulators
+from jaxes.host.env import Leaves, Simulators
 
 SLOT, MEMBER, REWARD, OVER = range(4)  # the columns of a program's `news`
 _CACHE_LINE = 64

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxes.envs.host import HostEnv
-from jaxes.envs.host.blocks import MEMBER, OVER, REWARD, SLOT, Program
-from jaxes.envs.host.spaces import blank
+from jaxes.host import HostEnv
+from jaxes.host.blocks import MEMBER, OVER, REWARD, SLOT, Program
+from jaxes.host.spaces import blank
 from jaxes.policies import Policy
 from jaxes.rollouts.episode import Episode, act, settle
 

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 
 from jaxes.envs import Transition
-from jaxes.envs.host import HostEnv
-from jaxes.envs.host.fleet import History
-from jaxes.envs.host.spaces import blank
+from jaxes.host import HostEnv
+from jaxes.host.callbacks import seeds_of
+from jaxes.host.fleet import History
+from jaxes.host.remote import Remote, host_engine
+from jaxes.host.spaces import blank
 from jaxes.rollouts import memory
-from jaxes.rollouts.host.callbacks import seeds_of
-from jaxes.rollouts.host.remote import Remote, host_engine
 from jaxes.rollouts.stream import (
     Actor,
     Advanced,

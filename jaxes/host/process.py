@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 
-from jaxes.envs.host.channel import Channel
+from jaxes.host.channel import Channel
 
 # Not `multiprocessing`'s spawn, which would run the user's script again. Ctrl-C and SIGTERM reach
 # the whole process group, and the parent needs its workers to finish the iteration and save.
@@ -17,7 +17,7 @@ import signal, sys
 for name in (signal.SIGINT, signal.SIGTERM):
     signal.signal(name, signal.SIG_IGN)
 descriptors, sys.path[:] = map(int, sys.argv[1:4]), sys.argv[4:]
-from jaxes.envs.host.worker import serve
+from jaxes.host.worker import serve
 serve(*descriptors)
 """
 _THREAD_COUNTS = ("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")

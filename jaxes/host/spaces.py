@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
-from jaxes.envs.host.env import Leaves
 from jaxes.envs.spaces import Box, Discrete, Space
 from jaxes.errors import JaxesError
+from jaxes.host.env import Leaves
 
 
 def observation_space(space: spaces.Space) -> Space:
