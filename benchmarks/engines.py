@@ -25,8 +25,8 @@ BRAX = [
 
 def tuned(env: str, **flags: Any) -> Any:
     """The algorithm that `jaxes train` builds."""
-    from jaxes.runs.objects import build_algorithm
     from jaxes.settings.resolve import with_tuned
+    from jaxes.training.from_config import build_algorithm
 
     return build_algorithm(with_tuned({"env": env} | flags, env))
 

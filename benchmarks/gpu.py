@@ -17,7 +17,15 @@ from pathlib import Path
 
 import psutil
 
-TESTS = ["tests/compiler", "tests/rollouts", "tests/algorithms", "tests/runs", "tests/cli"]
+TESTS = [
+    "tests/compiler",
+    "tests/rollouts",
+    "tests/algorithms",
+    "tests/storage",
+    "tests/training",
+    "tests/outputs",
+    "tests/cli",
+]
 # The least gain over the fastest peer, in speed or else in the time to the comparison's return.
 GAINS = {
     "es/ant": 20,

@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from jaxes.compiler import fuse as fuse
     from jaxes.envs import make_env as make_env
     from jaxes.errors import JaxesError as JaxesError
+    from jaxes.outputs.exporting import export as export
+    from jaxes.outputs.plotting import plot as plot
+    from jaxes.outputs.video import render as render
+    from jaxes.outputs.video import watch as watch
     from jaxes.policies import GRU as GRU
     from jaxes.policies import MLP as MLP
     from jaxes.policies import Agent as Agent
@@ -18,15 +22,11 @@ if TYPE_CHECKING:
     from jaxes.policies import init_params as init_params
     from jaxes.rollouts import evaluate as evaluate
     from jaxes.rollouts import rollout as rollout
-    from jaxes.runs.exporting import export as export
-    from jaxes.runs.loading import load as load
-    from jaxes.runs.plotting import plot as plot
-    from jaxes.runs.training import resume as resume
-    from jaxes.runs.training import train as train
-    from jaxes.runs.training import train_seeds as train_seeds
-    from jaxes.runs.video import render as render
-    from jaxes.runs.video import watch as watch
     from jaxes.sharding.cluster import join_cluster as join_cluster
+    from jaxes.training.api import resume as resume
+    from jaxes.training.api import train as train
+    from jaxes.training.api import train_seeds as train_seeds
+    from jaxes.training.loading import load as load
 
 # Names load on first use, so that `jaxes --help` does not wait for JAX.
 _HOMES = {
@@ -39,20 +39,20 @@ _HOMES = {
     "MLP": "jaxes.policies",
     "es": "jaxes.algorithms.es",
     "evaluate": "jaxes.rollouts",
-    "export": "jaxes.runs.exporting",
+    "export": "jaxes.outputs.exporting",
     "fuse": "jaxes.compiler",
     "init_params": "jaxes.policies",
-    "load": "jaxes.runs.loading",
+    "load": "jaxes.training.loading",
     "join_cluster": "jaxes.sharding.cluster",
     "make_env": "jaxes.envs",
-    "plot": "jaxes.runs.plotting",
+    "plot": "jaxes.outputs.plotting",
     "ppo": "jaxes.algorithms.ppo",
-    "render": "jaxes.runs.video",
-    "resume": "jaxes.runs.training",
+    "render": "jaxes.outputs.video",
+    "resume": "jaxes.training.api",
     "rollout": "jaxes.rollouts",
-    "train": "jaxes.runs.training",
-    "train_seeds": "jaxes.runs.training",
-    "watch": "jaxes.runs.video",
+    "train": "jaxes.training.api",
+    "train_seeds": "jaxes.training.api",
+    "watch": "jaxes.outputs.video",
 }
 __all__ = sorted(_HOMES)
 

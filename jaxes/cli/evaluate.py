@@ -10,7 +10,7 @@ from jaxes.cli.report import print_scores
 from jaxes.cli.startup import start_jax
 from jaxes.cli.workers import add_workers
 from jaxes.errors import check_count
-from jaxes.runs.folder import RunFolder
+from jaxes.storage.folder import RunFolder
 
 if TYPE_CHECKING:
     from jaxes.rollouts import Evaluation
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> None:
     start_jax(config.setup.x64)
 
     from jaxes.rollouts import evaluate, make_evaluator, memory
-    from jaxes.runs.loading import load, run_env
+    from jaxes.training.loading import load, run_env
 
     env, runs = run_env(folder), folder.seed_runs(config)
     agents = [load(run.path, env=env) for run, _ in runs]
@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _as_json(seeds: list[int], scores: list["Evaluation"]) -> dict[str, Any]:
     import numpy as np
 
-    from jaxes.runs.confidence import mean_and_margin
+    from jaxes.outputs.confidence import mean_and_margin
 
     def number(x: float) -> float | None:
         return float(x) if math.isfinite(x) else None

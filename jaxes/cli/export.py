@@ -4,8 +4,8 @@ import argparse
 
 from jaxes.cli.parser import Parser
 from jaxes.cli.startup import start_jax
-from jaxes.runs.files import MODEL_TYPES, checked_output
-from jaxes.runs.folder import RunFolder
+from jaxes.outputs.files import MODEL_TYPES, checked_output
+from jaxes.storage.folder import RunFolder
 
 
 def add_arguments(parser: Parser) -> None:
@@ -18,7 +18,7 @@ def run(arguments: argparse.Namespace) -> None:
     checked_output(arguments.out, MODEL_TYPES)
     start_jax(folder.read_config().setup.x64)
 
-    from jaxes.runs.exporting import export
-    from jaxes.runs.loading import load
+    from jaxes.outputs.exporting import export
+    from jaxes.training.loading import load
 
     print(f"wrote {export(load(folder.path), arguments.out)}")

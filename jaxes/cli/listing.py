@@ -13,7 +13,7 @@ def add_arguments(parser: Parser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from jaxes.envs.registry import SEARCHED_FAMILIES, env_names
     from jaxes.policies import NETWORKS
-    from jaxes.runs.objects import algorithm_names
+    from jaxes.training.from_config import algorithm_names
 
     sections = {
         "environments": [*env_names(SEARCHED_FAMILIES), "envpool:ID, for any id of envpool's"],

@@ -15,7 +15,7 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from jaxes.runs.plotting import plot
+    from jaxes.outputs.plotting import plot
 
     plot(arguments.run, arguments.out, metric=arguments.metric, labels=arguments.labels)
     print(f"wrote {arguments.out}")

@@ -4,8 +4,8 @@ import argparse
 
 from jaxes.cli.parser import Parser
 from jaxes.cli.startup import start_jax
-from jaxes.runs.files import VIDEO_TYPES, checked_output
-from jaxes.runs.folder import RunFolder
+from jaxes.outputs.files import VIDEO_TYPES, checked_output
+from jaxes.storage.folder import RunFolder
 
 
 def add_arguments(parser: Parser) -> None:
@@ -26,8 +26,8 @@ def run(arguments: argparse.Namespace) -> None:
         checked_output(out, VIDEO_TYPES)
     start_jax(folder.read_config().setup.x64)
 
-    from jaxes.runs.loading import load, run_env
-    from jaxes.runs.video import render, watch
+    from jaxes.outputs.video import render, watch
+    from jaxes.training.loading import load, run_env
 
     env = run_env(folder)
     agent = load(folder.path, env=env)

@@ -8,9 +8,9 @@ import jaxes
 if TYPE_CHECKING:
     from jaxes.algorithms.protocol import Algorithm
     from jaxes.rollouts import Evaluation
-    from jaxes.runs.folder import RunFolder
-    from jaxes.runs.result import Result
     from jaxes.settings.config import Config
+    from jaxes.storage.folder import RunFolder
+    from jaxes.training.result import Result
 
 _ENDINGS = {
     "iterations": "finished",
@@ -55,7 +55,7 @@ def print_end(algo: "Algorithm", results: Sequence["Result"]) -> None:
 
 
 def print_scores(seeds: Sequence[int], scores: Sequence["Evaluation"]) -> None:
-    from jaxes.runs.confidence import mean_and_margin
+    from jaxes.outputs.confidence import mean_and_margin
 
     for seed, score in zip(seeds, scores, strict=True):
         label = f"seed {seed}: " if len(scores) > 1 else ""

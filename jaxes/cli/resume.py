@@ -9,9 +9,9 @@ from jaxes.cli.processes import add_process_flags, join_processes
 from jaxes.cli.report import print_end, print_start
 from jaxes.cli.startup import start_jax
 from jaxes.cli.workers import add_workers
-from jaxes.runs.folder import RunFolder
 from jaxes.settings.config import Config
 from jaxes.settings.run import RESUMABLE, LoopSettings
+from jaxes.storage.folder import RunFolder
 
 
 def add_arguments(parser: Parser) -> None:
@@ -28,8 +28,8 @@ def run(arguments: argparse.Namespace) -> None:
     config = Config.from_values(once(lambda: _stored_values(folder)) | flags)
     start_jax(config.setup.x64)
 
-    from jaxes.runs.objects import build_algorithm
-    from jaxes.runs.training import resume
+    from jaxes.training.api import resume
+    from jaxes.training.from_config import build_algorithm
 
     algo = build_algorithm(config)
     once(lambda: print_start(algo, config, folder))

@@ -11,13 +11,13 @@ from jaxes.cli.processes import add_process_flags, join_processes
 from jaxes.cli.report import print_end, print_start
 from jaxes.cli.startup import start_jax
 from jaxes.cli.workers import add_workers
-from jaxes.runs.folder import RunFolder
 from jaxes.settings.config import Config, read_values
 from jaxes.settings.es import ESSettings
 from jaxes.settings.ppo import PPOSettings
 from jaxes.settings.resolve import check_plain_values, with_tuned
 from jaxes.settings.run import NETWORK_FIELDS, LoopSettings, Setup
 from jaxes.settings.values import convert
+from jaxes.storage.folder import RunFolder
 
 
 def add_arguments(parser: Parser) -> None:
@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
     start_jax(asked.setup.x64)
 
     from jaxes.envs import resolve_name
-    from jaxes.runs.objects import build_algorithm, resolve_algorithm
+    from jaxes.training.from_config import build_algorithm, resolve_algorithm
 
     name, strategy = once(
         lambda: (resolve_name(asked.setup.env), resolve_algorithm(asked.setup.algo))
@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> None:
     config = with_tuned(given | {"algo": strategy}, name)
     algo = build_algorithm(config)
 
-    from jaxes.runs.training import train_seeds
+    from jaxes.training.api import train_seeds
 
     label = f"{name.split(':')[-1]}-{algo.name}"
     folder = RunFolder(out or once(lambda: str(RunFolder.fresh(label).path)))

@@ -1,1 +1,1 @@
-from tests.runs.caching import compilation_cached  # noqa: F401
+from tests.caching import compilation_cached  # noqa: F401

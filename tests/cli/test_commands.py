@@ -15,7 +15,7 @@ import jaxes
 from jaxes.cli import main
 from jaxes.settings.es import ESSettings
 from jaxes.settings.ppo import PPOSettings
-from tests.runs.scripted import bits, rows
+from tests.scripted import bits, rows
 
 SMALL = "Pendulum-v1 --population 8 --episodes 1 --hidden 4 --max-steps 15 --eval-every 3"
 ARGUMENTS = "--env-arg g=5 m=1e-1 --env-arg l=2.0"
@@ -122,7 +122,7 @@ def run_with_cache(script, folder, more_variables):
 @pytest.mark.parametrize("own", [False, True])
 def test_the_command_turns_the_cache_on_and_the_import_does_not(tmp_path, own):
     script = (
-        "import jax, jaxes.runs.loop, jaxes.cli.startup as s;"
+        "import jax, jaxes.training.loop, jaxes.cli.startup as s;"
         "print(jax.config.jax_compilation_cache_dir); s.start_jax(False);"
         "print(jax.config.jax_compilation_cache_dir)"
     )

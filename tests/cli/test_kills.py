@@ -7,7 +7,7 @@ import sys
 import time
 
 from jaxes.cli import main
-from tests.runs.scripted import bits, rows
+from tests.scripted import bits, rows
 
 TRAIN = "train CartPole-v1 --population 8 --hidden 4 --max-steps 30 --checkpoint-seconds 0"
 

@@ -1,1 +1,0 @@
-"""The training loop, and what it leaves on disk: configs, checkpoints, logs and pictures."""

@@ -1,0 +1,136 @@
+"""A run's folder: where things lie in it, and who may write there."""
+
+import contextlib
+import itertools
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from jaxes.errors import JaxesError
+from jaxes.settings.config import Config, read_values
+
+PathLike = str | os.PathLike[str]
+
+
+class RunFolder:
+    """It holds no path to itself, so it can be moved."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path).expanduser()
+        self.config_file = self.path / "config.toml"
+        self.metrics_file = self.path / "metrics.jsonl"
+        self.checkpoints = self.path / "checkpoints"
+        self.tensorboard = self.path / "tensorboard"
+        self._lock_file = self.path / ".lock"
+        self._partial_config = self.path / ".config.partial"
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @classmethod
+    def fresh(cls, name: str) -> "RunFolder":
+        """A new, empty folder under runs/."""
+        stem = re.sub(r"[^\w.-]+", "-", name)
+        paths = (Path("runs", f"{stem}-{number}") for number in itertools.count(1))
+        while True:
+            with contextlib.suppress(FileExistsError):
+                (path := next(paths)).parent.mkdir(exist_ok=True)
+                path.mkdir()
+                return cls(path)
+            if not path.parent.is_dir():
+                raise JaxesError("runs is a file, so no run can go in it; choose an --out")
+
+    @property
+    def resume_command(self) -> str:
+        return f"jaxes resume {shlex.quote(str(self.path))}"
+
+    def read_config(self) -> Config:
+        if not self.config_file.is_file():
+            cause = "it holds no config.toml" if self.path.is_dir() else "there is no such folder"
+            raise JaxesError(f"{self} is not a run: {cause}; give the --out of `jaxes train`")
+        values = read_values(self.config_file)
+        try:
+            return Config.from_values(values)
+        except JaxesError as error:
+            raise JaxesError(f"{self.config_file}: {error}") from None
+
+    def write_config(self, config: Config) -> None:
+        self._partial_config.write_text(config.to_toml(), encoding="utf-8")
+        sync(self._partial_config)
+        self._partial_config.replace(self.config_file)
+
+    def seed_runs(self, config: Config) -> list[tuple["RunFolder", Config]]:
+        """Each seed's own folder and config. For a single seed they are these."""
+        if config.loop.seeds == 1:
+            return [(self, config)]
+        return [(RunFolder(self.path / f"seed-{own.loop.seed}"), own) for own in config.by_seed()]
+
+    def check_unused(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise JaxesError(f"{self} is a file; choose a folder for the run")
+        ours = [self.config_file, self.metrics_file, self.checkpoints]
+        if any(path.exists() for path in ours) or any(self.path.glob("seed-*/config.toml")):
+            raise JaxesError(
+                f"{self} already holds a run; continue it with `{self.resume_command}`, "
+                "or choose another folder"
+            )
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """The right to write here. The system takes it back if the process dies."""
+        import filelock  # slow to import, and --help does not need it
+
+        lock = filelock.FileLock(self._lock_file, blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise JaxesError(
+                f"another process is training in {self}; stop it, or choose another folder"
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextlib.contextmanager
+    def created(self, config: Config) -> Iterator[None]:
+        """A new run, locked. If it fails before its first iteration, it leaves nothing."""
+        existed = self.path.exists()
+        self.path.mkdir(parents=True, exist_ok=True)
+        with self.locked():
+            self.check_unused()
+            try:
+                self.write_config(config)
+                yield
+            except BaseException:
+                runs = [folder for folder, _ in self.seed_runs(config)]
+                if not any(folder._has_metrics() for folder in runs):
+                    for folder in runs:
+                        if folder is not self:
+                            folder._discard(keep_folder=False)
+                    self._discard(keep_folder=existed)
+                raise
+
+    def _has_metrics(self) -> bool:
+        return self.metrics_file.exists() and self.metrics_file.stat().st_size > 0
+
+    def _discard(self, keep_folder: bool) -> None:
+        """Remove what a run writes, and nothing else."""
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+        for file in (self.metrics_file, self._partial_config, self.config_file, self._lock_file):
+            file.unlink(missing_ok=True)
+        if not keep_folder:
+            with contextlib.suppress(OSError):
+                self.path.rmdir()
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

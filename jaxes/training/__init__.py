@@ -1,0 +1,1 @@
+"""The training loop: advance, evaluate and stop, for many seeds and many processes."""

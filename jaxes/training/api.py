@@ -1,0 +1,229 @@
+"""`jaxes.train`, `train_seeds` and `resume`."""
+
+import contextlib
+import logging
+import time
+from typing import Any
+
+import jax
+
+from jaxes.algorithms.protocol import Algorithm
+from jaxes.errors import JaxesError, check_choice
+from jaxes.policies import Agent
+from jaxes.rollouts import worker_errors
+from jaxes.settings.config import Config
+from jaxes.settings.run import RESUMABLE, LoopSettings
+from jaxes.sharding.messages import from_leader
+from jaxes.storage.arrays import to_arrays
+from jaxes.storage.folder import PathLike, RunFolder
+from jaxes.training.from_config import build_algorithm, describe
+from jaxes.training.loading import load, to_agent
+from jaxes.training.loop import Loop
+from jaxes.training.multiprocess import steppers, together
+from jaxes.training.record import Record
+from jaxes.training.result import Result
+from jaxes.training.stopping import Stopping
+from jaxes.training.watchers import Callback, Watchers
+
+log = logging.getLogger(__name__)
+
+_IN_MEMORY = "<an agent in memory>"
+
+
+def train(
+    algo: Algorithm,
+    iterations: int = LoopSettings.iterations,
+    out: PathLike | None = None,
+    callback: Callback | None = None,
+    **options: Any,
+) -> Result:
+    """Train `algo`, and keep the agent that does best on separate episodes.
+
+    Args:
+        algo: from `jaxes.es` or `jaxes.ppo`.
+        iterations: generations, or PPO updates.
+        out: a folder for the config, the metrics and checkpoints. With none, nothing is written.
+        callback: is given each iteration's metrics, as the dict that `metrics.jsonl` holds.
+        **options: `init_from` (an agent, or a run's folder), `progress` (False hides the bar),
+            and the fields of `LoopSettings`, such as `seed`, `target_return` and `time_limit`.
+    """
+    if "seeds" in options:
+        raise JaxesError("train has one seed; for several, use jaxes.train_seeds")
+    return train_seeds(algo, 1, iterations, out, callback, **options)[0]
+
+
+def train_seeds(
+    algo: Algorithm,
+    seeds: int,
+    iterations: int = LoopSettings.iterations,
+    out: PathLike | None = None,
+    callback: Callback | None = None,
+    *,
+    init_from: Agent | PathLike | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> list[Result]:
+    """`train` for `seeds` seeds at once, counting up from `seed`. Each has a folder in `out`."""
+    for name in settings:
+        check_choice("option", name, vars(LoopSettings()))
+    loop = LoopSettings(iterations=iterations, seeds=seeds, **settings)
+    if not hasattr(algo, "score"):
+        raise JaxesError(f"train takes what jaxes.es or jaxes.ppo returns, not {algo!r}")
+    if loop.tensorboard and out is None:
+        raise JaxesError("TensorBoard's logs go in the run's folder; give one with out=")
+
+    def lead() -> list[Result]:
+        agent, source = _starting_agent(algo, init_from)
+        config = describe(algo, loop, source)
+        stopping = Stopping(loop.time_limit)
+        folder = None if out is None else RunFolder(out)
+        if folder is not None:
+            folder.check_unused()
+        with contextlib.nullcontext() if folder is None else folder.created(config):
+            return _run(algo, config, folder, agent, callback, progress, stopping)
+
+    return together(algo, lead)
+
+
+def resume(
+    run_dir: PathLike,
+    algo: Algorithm | None = None,
+    callback: Callback | None = None,
+    *,
+    progress: bool = True,
+    **changes: Any,
+) -> Result | list[Result]:
+    """Continue a run from its newest checkpoint, exactly. A run of several seeds gives a list.
+
+    Pass `algo` if the run had objects of your own. `changes` may set `iterations` (the total),
+    `target_return`, `time_limit`, `checkpoint_seconds` and `tensorboard`.
+    """
+    for name in changes:
+        check_choice("option", name, RESUMABLE)
+    folder = RunFolder(run_dir)
+    stored = from_leader(lambda: folder.read_config().values())
+    config = Config.from_values(stored).with_loop(**changes)
+    stopping = Stopping(config.loop.time_limit)
+    built = build_algorithm(config) if algo is None else algo
+
+    def lead() -> list[Result]:
+        with folder.locked():
+            given = describe(built, config.loop, config.setup.init_from)
+            _check_same(config, given)
+            return _run(built, given, folder, None, callback, progress, stopping)
+
+    results = together(built, lead)
+    return results if config.loop.seeds > 1 else results[0]
+
+
+def _run(
+    algo: Algorithm,
+    config: Config,
+    folder: RunFolder | None,
+    agent: Agent | None,
+    callback: Callback | None,
+    progress: bool,
+    stopping: Stopping,
+) -> list[Result]:
+    with contextlib.ExitStack() as stack, worker_errors():
+        records = _open_records(config, folder, stack)
+        if agent is None and any(record.saved is None for record in records):
+            agent, _ = _starting_agent(algo, config.setup.init_from)
+        watchers = stack.enter_context(contextlib.closing(Watchers(records, callback, progress)))
+        # A restart changes the state's shapes, so such seeds take turns.
+        in_turn = bool(config.algorithm.get("restarts"))
+        groups = [[record] for record in records] if in_turn else [records]
+        stepper = steppers(algo, len(groups[0]), config.loop.eval_episodes)
+        for group in groups:
+            if all(record.ending for record in group):
+                continue
+            started = time.monotonic()
+            loop = Loop(stepper, group, agent)
+            log.info("compiled in %.1f s", time.monotonic() - started)
+            watchers.start()
+            with stopping:
+                loop.run(watchers, stopping)
+            if stopping.reason:
+                break
+    if stopping.reason and folder is not None and not all(record.ending for record in records):
+        log.warning("stopped and saved; go on with `%s`", folder.resume_command)
+    stopping.deliver()
+    _check_not_failed(records)
+    return [_result(algo, record, stopping) for record in records if record.saved is not None]
+
+
+def _open_records(
+    config: Config, folder: RunFolder | None, stack: contextlib.ExitStack
+) -> list[Record]:
+    if folder is None:
+        return [Record(own.loop, None) for own in config.by_seed()]
+    records = []
+    for run, own in folder.seed_runs(config):
+        if run is not folder:
+            run.path.mkdir(exist_ok=True)
+            stack.enter_context(run.locked())
+        records.append(Record(own.loop, run))
+    done = min(record.progress.iteration for record in records)
+    if config.loop.iterations < done:
+        raise JaxesError(
+            f"{folder} has done {done} iterations; iterations is the total, so raise it"
+        )
+    for run, own in dict([*folder.seed_runs(config), (folder, config)]).items():
+        run.write_config(own)
+    return records
+
+
+def _starting_agent(
+    algo: Algorithm, init_from: Agent | PathLike | None
+) -> tuple[Agent | None, str | None]:
+    """The agent, and how the config names it."""
+    if init_from is None:
+        return None, None
+    if isinstance(init_from, Agent):
+        return to_agent(jax.device_get(to_arrays(init_from)), algo.policy), _IN_MEMORY
+    if init_from == _IN_MEMORY:
+        raise JaxesError("this run began from an agent in memory; pass it to jaxes.train again")
+    agent = load(init_from, algo.policy.module, algo.env)
+    return agent, str(RunFolder(init_from).path.resolve())
+
+
+def _check_same(stored: Config, given: Config) -> None:
+    # Engines differ by rounding only, and another machine may need the other one.
+    now = given.values()
+    for name, was in stored.values().items():
+        if name != "engine" and was is not None and now.get(name) != was:
+            raise JaxesError(
+                f"the run has {name} = {was!r}, not {now.get(name)!r}; resume it as it began, "
+                "or start a new run from its agent with init_from"
+            )
+
+
+def _check_not_failed(records: list[Record]) -> None:
+    for record in records:
+        if record.failed:
+            which = f" of seed {record.settings.seed}" if len(records) > 1 else ""
+            done = record.progress.iteration
+            kept = (
+                f"; {record.folder} keeps the checkpoint before it"
+                if record.folder and done
+                else ""
+            )
+            raise JaxesError(
+                f"every member failed in iteration {done + 1}{which}, with values that are not "
+                f"finite{kept}; check the environment's arguments, or lower the learning rate"
+            )
+
+
+def _result(algo: Algorithm, record: Record, stopping: Stopping) -> Result:
+    assert record.saved is not None
+    progress = record.progress
+    return Result(
+        to_agent(record.saved.agent, algo.policy),
+        record.saved.agent_return,
+        record.settings.seed,
+        progress.iteration,
+        progress.env_steps,
+        progress.seconds,
+        record.ending or str(stopping.reason),
+        None if record.folder is None else record.folder.path,
+    )

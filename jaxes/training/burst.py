@@ -1,0 +1,88 @@
+"""Many iterations, and the evaluations among them, in one call that Python stays out of."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxes.storage.arrays import Arrays
+from jaxes.trees import choose
+
+LONGEST_CHUNK = 256
+
+
+class Plan(NamedTuple):
+    count: Any  # iterations to run, at most LONGEST_CHUNK
+    first_evaluation: Any  # after how many of them; with 0 and no count, it only evaluates
+    eval_every: Any
+    target_return: Any  # an evaluation that reaches it ends the chunk
+
+
+class Iterations(NamedTuple):
+    state: Arrays
+    done: Any
+    metrics: dict[str, Any]  # [LONGEST_CHUNK], of which the first `done` count
+    failed: Any  # in the next iteration every member failed, and `state` is from before it
+    stalled: Any
+
+
+class Evaluations(NamedTuple):
+    made: Any  # [LONGEST_CHUNK + 1], by how many iterations came before
+    returns: Any  # likewise; NaN where one is not finite
+    best: Arrays  # the agent with the highest return; of equals, the latest
+    best_return: Any
+
+
+def run_chunk(
+    step: Callable[[Arrays], tuple[Arrays, dict[str, jax.Array]]],
+    evaluate: Callable[[Arrays], tuple[Arrays, jax.Array]],
+    state: Arrays,
+    plan: Plan,
+) -> tuple[Iterations, Evaluations]:
+    """One program serves every plan, so the bits do not depend on how a run is cut into chunks."""
+    step, evaluate = jax.jit(step), jax.jit(evaluate)  # traced once, for shapes and for the loops
+
+    def iterate(run: Iterations) -> Iterations:
+        state, metrics = step(run.state)
+        failed, stalled = metrics["all_failed"], jnp.asarray(metrics.get("stalled", False))
+        columns = {name: past.at[run.done].set(metrics[name]) for name, past in run.metrics.items()}
+        state = choose(failed, run.state, state)
+        return Iterations(state, run.done + ~failed, columns, failed, stalled & ~failed)
+
+    def judge(run: Iterations, past: Evaluations) -> Evaluations:
+        # Untied from `past`, XLA would move the evaluation out of its loop, and always run it.
+        state, past = jax.lax.optimization_barrier((run.state, past))
+        agent, score = evaluate(state)
+        score = jnp.where(jnp.isfinite(score), score, jnp.nan).astype(float)
+        better = (score >= past.best_return) | jnp.isnan(past.best_return)
+        best = choose(better, (agent, score), (past.best, past.best_return))
+        return Evaluations(
+            past.made.at[run.done].set(True), past.returns.at[run.done].set(score), *best
+        )
+
+    def goes_on(run: Iterations, until: jax.Array) -> jax.Array:
+        return (run.done < jnp.minimum(until, plan.count)) & ~run.failed & ~run.stalled
+
+    def to_next_evaluation(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        _, due, run, judged = carry
+        run = jax.lax.while_loop(lambda run: goes_on(run, due), iterate, run)
+        # A search that is about to be dropped gets its chance to be the best.
+        wanted = (run.done == due) | run.stalled
+        # A loop of one pass or none. Under vmap, a `cond` would evaluate every time.
+        judged = jax.lax.while_loop(
+            lambda past: wanted & ~past.made[run.done], lambda past: judge(run, past), judged
+        )
+        more = goes_on(run, plan.count) & ~(judged.best_return >= plan.target_return)
+        return more, run.done + jnp.minimum(plan.eval_every, LONGEST_CHUNK + 1), run, judged
+
+    metrics, agent = jax.eval_shape(step, state)[1], jax.eval_shape(evaluate, state)[0]
+    del metrics["all_failed"]
+    columns = {name: jnp.zeros(LONGEST_CHUNK, x.dtype) for name, x in metrics.items()}
+    run = Iterations(state, jnp.int32(0), columns, jnp.bool_(False), jnp.bool_(False))
+    slots, blank = LONGEST_CHUNK + 1, jax.tree.map(jnp.zeros_like, agent)
+    judged = Evaluations(
+        jnp.zeros(slots, bool), jnp.zeros(slots), blank, jnp.full((), jnp.nan, float)
+    )
+    start = (jnp.bool_(True), plan.first_evaluation, run, judged)
+    return jax.lax.while_loop(lambda carry: carry[0], to_next_evaluation, start)[2:]

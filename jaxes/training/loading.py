@@ -1,0 +1,70 @@
+"""`jaxes.load`: a run's best agent."""
+
+from typing import Any
+
+import jax
+
+from jaxes.envs import Env
+from jaxes.errors import JaxesError
+from jaxes.policies import Agent, Policy
+from jaxes.rollouts import with_horizon
+from jaxes.settings.run import Setup
+from jaxes.storage import checkpoints
+from jaxes.storage.arrays import Arrays, check_shapes, from_arrays, to_arrays
+from jaxes.storage.folder import PathLike, RunFolder
+from jaxes.training.from_config import build_env, build_network
+
+
+def load(run_dir: PathLike, policy: Any = None, env: Any = None) -> Agent:
+    """The run's best agent; of several seeds, the one that evaluation rated highest.
+
+    A run holds no code, so pass the `policy` or `env` again if it was an object of your own.
+    """
+    folder = RunFolder(run_dir)
+    config = folder.read_config()
+    found = [checkpoints.latest(run.checkpoints) for run, _ in folder.seed_runs(config)]
+    saved = [checkpoint for checkpoint in found if checkpoint is not None]
+    if not saved:
+        raise JaxesError(
+            f"{folder} has no checkpoint yet; wait for its first, "
+            f"or if it has stopped, run `{folder.resume_command}`"
+        )
+    best = max(saved, key=lambda c: float("-inf") if c.agent_return is None else c.agent_return)
+    if policy is None:
+        _check_stored("policy", folder, config.setup)
+        policy = build_network(config.setup)
+    return to_agent(best.agent, Policy(run_env(folder, env), policy))
+
+
+def run_env(folder: RunFolder, env: Any = None) -> Env:
+    """The run's environment, with its arguments and time limit, unless `env` replaces it."""
+    if env is not None:
+        return with_horizon(env, None)
+    setup = folder.read_config().setup
+    _check_stored("env", folder, setup)
+    return build_env(setup)
+
+
+def to_agent(arrays: Arrays, policy: Policy) -> Agent:
+    has_stats = any(name.startswith(".stats") for name in arrays)
+    stats = jax.eval_shape(policy.empty_stats) if has_stats else None
+    like = Agent(policy, policy.param_shapes, stats)
+    check_fit(arrays, like)
+    return from_arrays(arrays, like)
+
+
+def check_fit(arrays: Arrays, like: Agent) -> None:
+    check_shapes(
+        arrays,
+        jax.eval_shape(to_arrays, like),
+        "the saved agent does not fit this policy and environment ({}); "
+        "use the network, observations and actions that it was trained with",
+    )
+
+
+def _check_stored(part: str, folder: RunFolder, setup: Setup) -> None:
+    if part in setup.custom:
+        raise JaxesError(
+            f"{folder} was trained with its own {part} ({getattr(setup, part)}), which no file "
+            f"can hold; pass it again in Python, as in jaxes.load(run_dir, {part}=...)"
+        )

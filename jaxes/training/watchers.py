@@ -1,0 +1,84 @@
+"""What follows a run as it goes: the progress bar, TensorBoard and the user's callback."""
+
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from tqdm import tqdm
+
+from jaxes.errors import JaxesError
+from jaxes.storage.metrics import Row
+from jaxes.training.record import Record
+
+Callback = Callable[[Row], object]
+
+
+class Watchers:
+    def __init__(self, records: list[Record], callback: Callback | None, progress: bool) -> None:
+        if callback is not None and not callable(callback):
+            raise JaxesError(f"callback must be a function of one dict, not {callback!r}")
+        self._records, self._callback, self._progress = records, callback, progress
+        self._bar: tqdm | None = None
+        self._boards: dict[Record, Any] = {}
+        self._returns: dict[Record, float] = {}
+
+    def start(self) -> None:
+        """Call this once compiling is over, so that the rates leave it out."""
+        for record in self._records:
+            if record.settings.tensorboard and record.folder and record not in self._boards:
+                from tensorboardX import SummaryWriter  # slow to import, and seldom wanted
+
+                # `purge_step` hides what an earlier process wrote after its last checkpoint.
+                self._boards[record] = SummaryWriter(
+                    str(record.folder.tensorboard.resolve()),
+                    purge_step=record.progress.iteration + 1,
+                    flush_secs=10,
+                )
+        if self._progress and self._bar is None:
+            self._started, self._first_steps = time.monotonic(), self._env_steps()
+            self._bar = tqdm(
+                total=sum(record.settings.iterations for record in self._records),
+                initial=self._iterations(),
+                mininterval=0.2 if sys.stderr.isatty() else 10,  # a log file needs few lines
+                miniters=1,
+                dynamic_ncols=True,
+                bar_format="{percentage:3.0f}%|{bar}| {n}/{total}{postfix}, {remaining} left",
+            )
+
+    def show(self, record: Record, rows: list[Row]) -> None:
+        if self._bar is not None:
+            self._update_bar(self._bar, record, rows[-1])
+        if record in self._boards:
+            self._write_board(record, rows)
+        if self._callback is not None:
+            seed = {"seed": record.settings.seed} if len(self._records) > 1 else {}
+            for row in rows:
+                self._callback(row | seed)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        for board in self._boards.values():
+            board.close()
+
+    def _update_bar(self, bar: tqdm, record: Record, row: Row) -> None:
+        if row["return_mean"] is not None:
+            self._returns[record] = row["return_mean"]
+        returns = self._returns.values()
+        mean = f"{sum(returns) / len(returns):,.1f}" if returns else "none yet"
+        rate = (self._env_steps() - self._first_steps) / (time.monotonic() - self._started)
+        bar.set_postfix_str(f"return {mean}, {tqdm.format_sizeof(rate)} steps/s", refresh=False)
+        bar.update(self._iterations() - bar.n)
+
+    def _write_board(self, record: Record, rows: list[Row]) -> None:
+        for row in rows:
+            for name, value in row.items():
+                if name != "iteration" and value is not None:
+                    self._boards[record].add_scalar(name, float(value), row["iteration"])
+
+    def _iterations(self) -> int:
+        return sum(min(r.progress.iteration, r.settings.iterations) for r in self._records)
+
+    def _env_steps(self) -> int:
+        return sum(record.progress.env_steps for record in self._records)

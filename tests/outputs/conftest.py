@@ -1,0 +1,1 @@
+from tests.caching import compilation_cached  # noqa: F401

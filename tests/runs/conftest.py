@@ -1,1 +1,0 @@
-from tests.runs.caching import compilation_cached  # noqa: F401
