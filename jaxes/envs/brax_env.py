@@ -84,6 +84,7 @@ class BraxEnv(Env):
             as_scalar(stock.reward, float),
             as_scalar(stock.done, bool),
             time >= self.max_steps,
+            dict(stock.metrics),
         )
 
     def with_max_steps(self, max_steps: int) -> Env:

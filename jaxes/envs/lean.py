@@ -1,6 +1,7 @@
 """An environment without the fields of its state that no step reads."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -13,14 +14,19 @@ from jaxes.trees import is_key
 
 
 class Lean(Env):
-    """Its state is a list of some of `env`'s arrays. Two fifths of brax's are only reported."""
+    """`env` with a smaller state: the list of those arrays that can affect an outcome.
 
-    def __init__(self, env: Env) -> None:
+    Two fifths of a brax state are only reported, and a kernel would carry them from step to step.
+    A step's `metrics` are empty, and cost nothing, unless `metrics` is true.
+    """
+
+    def __init__(self, env: Env, metrics: bool = False) -> None:
         self._env, self.name, self.max_steps = env, env.name, env.max_steps
         self.observation_space, self.action_space = env.observation_space, env.action_space
         state, _ = jax.eval_shape(env.reset, jax.random.key(0))
         self._types, self._structure = jax.tree.flatten(state)
-        self._kept = _fields_read(env, state)
+        self._metrics = metrics
+        self._kept = _fields_read(self._step, state, blank_action(env))
 
     def strip(self, state: Any) -> list[jax.Array]:
         return list(itertools.compress(jax.tree.leaves(state), self._kept))
@@ -38,16 +44,20 @@ class Lean(Env):
         return self.strip(state), obs
 
     def step(self, key: jax.Array, state: Any, action: jax.Array) -> Transition:
-        after = self._env.step(key, varying_like((state, action), self.fill(state)), action)
+        after = self._step(key, varying_like((state, action), self.fill(state)), action)
         return after._replace(state=self.strip(after.state))
 
     def with_max_steps(self, max_steps: int) -> Env:
-        return Lean(self._env.with_max_steps(max_steps))
+        return Lean(self._env.with_max_steps(max_steps), self._metrics)
+
+    def _step(self, key: jax.Array, state: Any, action: jax.Array) -> Transition:
+        after = self._env.step(key, state, action)
+        return after if self._metrics else after._replace(metrics={})
 
 
-def _fields_read(env: Env, state: Any) -> list[bool]:
-    """Those that reach an observation, a reward or an ending, at once or on any later step."""
-    jaxpr = jax.make_jaxpr(env.step)(jax.random.key(0), state, blank_action(env)).jaxpr
+def _fields_read(step: Callable[..., Transition], state: Any, action: jax.Array) -> list[bool]:
+    """For each array of `state`, whether it affects the outcome of this step or a later one."""
+    jaxpr = jax.make_jaxpr(step)(jax.random.key(0), state, action).jaxpr
     kept = [is_key(field) for field in jax.tree.leaves(state)]
     while True:
         _, (_, *read) = dce_jaxpr(jaxpr, kept + [True] * (len(jaxpr.outvars) - len(kept)))

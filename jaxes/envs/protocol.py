@@ -10,11 +10,14 @@ from jaxes.envs.spaces import Box, Discrete, Space
 
 
 class Transition(NamedTuple):
+    """The result of one step of an environment."""
+
     state: Any
     obs: Any  # at an episode's end this is its last observation, never that of a reset
     reward: jax.Array
     terminated: jax.Array  # the task ended
     truncated: jax.Array  # the time limit, `Env.max_steps`, was reached
+    metrics: dict[str, Any] = {}  # noqa: RUF012  what else the environment reports of this step
 
 
 class Env(ABC):

@@ -25,7 +25,7 @@ def test_training_wrappers_give_their_limit_and_never_reset(repeat, limit):
     assert env.max_steps == limit
     state, _ = env.reset(KEY)
     for step in range(1, limit + 1):
-        state, obs, _, terminated, truncated = env.step(KEY, state, jnp.ones(1))
+        state, obs, _, terminated, truncated, _ = env.step(KEY, state, jnp.ones(1))
         assert (terminated, truncated) == (False, step == limit)
     assert obs[1] == pytest.approx(6 * 0.02)  # the speed after six pushes
 
@@ -41,3 +41,10 @@ def test_physics_never_runs_in_tf32():
     precisions = re.findall(r"precision=\(?([\w.]+)", traced)
     assert len(precisions) == traced.count("dot_general") > 0
     assert set(precisions) == {"Precision.HIGHEST"}
+
+
+def test_a_step_reports_the_environments_metrics():
+    env = jaxes.make_env("reacher")
+    after = env.step(KEY, env.reset(KEY)[0], jnp.array([0.5, -1.0]))
+    assert after.metrics["reward_ctrl"] == pytest.approx(-1.25)
+    assert after.reward == pytest.approx(after.metrics["reward_dist"] - 1.25)

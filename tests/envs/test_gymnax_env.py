@@ -14,7 +14,7 @@ KEY = jax.random.key(0)
 def flags(env, action, steps):
     (state, _), seen = env.reset(KEY), []
     for _ in range(steps):
-        state, obs, _, terminated, truncated = env.step(KEY, state, action)
+        state, obs, _, terminated, truncated, _ = env.step(KEY, state, action)
         seen.append((bool(terminated), bool(truncated)))
     return seen, obs
 

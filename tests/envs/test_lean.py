@@ -22,7 +22,8 @@ class Relay(Env):
     def step(self, key, state, action):
         after = {"far": action, "middle": state["far"], "near": state["middle"]}
         after["odometer"] = state["odometer"] + state["near"]
-        return Transition(after, state["near"], action, jnp.bool_(False), jnp.bool_(False))
+        no = jnp.bool_(False)
+        return Transition(after, state["near"], action, no, no, {"walked": after["odometer"]})
 
     def with_max_steps(self, max_steps):
         return self
@@ -31,7 +32,7 @@ class Relay(Env):
 def outcomes(env):
     def step(state, key):
         after = env.step(key, state, blank_action(env) + jax.random.uniform(key))
-        return after.state, after[1:]
+        return after.state, after[1:5]
 
     key = jax.random.key(0)
     return jax.jit(lambda: jax.lax.scan(step, env.reset(key)[0], jax.random.split(key, 6))[1])()
@@ -42,6 +43,14 @@ def test_a_field_is_kept_however_late_it_matters():
     state = lean.fill(lean.reset(jax.random.key(0))[0])
     assert state == {"far": 1, "middle": 1, "near": 1, "odometer": 0}
     np.testing.assert_equal(*jax.device_get((outcomes(lean), outcomes(Relay()))))
+
+
+def test_metrics_keep_their_fields_only_on_request():
+    key = jax.random.key(0)
+    for metrics, fields, reported in ((False, 3, {}), (True, 4, {"walked": 2})):
+        lean = Lean(Relay(), metrics)
+        after = lean.step(key, lean.reset(key)[0], jnp.zeros(()))
+        assert (len(after.state), after.metrics) == (fields, reported)
 
 
 def test_brax_plays_the_same_with_fewer_fields():
