@@ -3,10 +3,10 @@
 import functools
 from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
 from benchmarks.es import HEALTHY
 from benchmarks.harness import Comparison, Contender
+from jaxes.temporary import replaced
 
 GYMNAX = [
     "Acrobot-v1", "CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1",
@@ -44,7 +44,7 @@ def first_iteration(env: str, **flags: Any) -> Iterator[tuple[float, None]]:
 def with_only_steps_fused(env: str, **flags: Any) -> Iterator[tuple[float, None]]:
     from jaxes.rollouts import engine
 
-    with mock.patch.dict(engine.MOST_WEIGHTS_IN_A_KERNEL, cpu=0, gpu=0, shared=0):
+    with replaced(engine.MOST_WEIGHTS_IN_A_KERNEL, cpu=0, gpu=0, shared=0):
         yield from first_iteration(env, **flags)
 
 

@@ -1,4 +1,4 @@
-"""brax environments."""
+"""The `brax:` family: brax's environments and wrappers as an `Env`."""
 
 import copy
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxes.envs.arguments import check_arguments, keyword_defaults
-from jaxes.envs.brax_import import envs, quietly
+from jaxes.envs.brax_import import envs, physics, quietly
 from jaxes.envs.protocol import Env, Transition
 from jaxes.envs.spaces import Box
 from jaxes.envs.steady import as_scalar, cast_like, steady_types
@@ -34,7 +34,7 @@ def from_name(name: str, args: dict[str, Any]) -> Env:
     default = {"backend": backends[0]} if backends and "backend" in accepted else {}
     if backends and "backend" in args:
         check_choice(f"{name} back end", args["backend"], backends)
-    with quietly(), jax.core.eval_context():  # a sweep builds its algorithm under jit
+    with quietly(), physics(), jax.core.eval_context():  # a sweep builds its algorithm under jit
         stock = factory(**(default | args))
     return BraxEnv(stock, name, args, is_custom=False)
 
@@ -44,7 +44,11 @@ def from_object(source: Any, args: dict[str, Any]) -> Env | None:
         return None
     if args:
         raise JaxesError(f"a brax object is already built; pass {', '.join(args)} to its class")
-    return BraxEnv(source, type(source.unwrapped).__name__, args, is_custom=True)
+    name = type(source.unwrapped).__name__
+    try:
+        return BraxEnv(source, name, args, is_custom=True)
+    except KeyError:  # a wrapper reads what brax's EpisodeWrapper puts in `info`
+        return BraxEnv(source, name, args, is_custom=True, episode_info=True)
 
 
 class BraxState(NamedTuple):
@@ -55,8 +59,15 @@ class BraxState(NamedTuple):
 class BraxEnv(Env):
     family = "brax"
 
-    def __init__(self, stock: Any, name: str, args: dict[str, Any], is_custom: bool) -> None:
-        self.stock, limit = _without_training_wrappers(stock)
+    def __init__(
+        self,
+        stock: Any,
+        name: str,
+        args: dict[str, Any],
+        is_custom: bool,
+        episode_info: bool = False,
+    ) -> None:
+        self.stock, limit = _without_training_wrappers(stock, episode_info)
         self.name, self.args, self.is_custom = f"brax:{name}", args, is_custom
         self.backend = getattr(self.stock.unwrapped, "_backend", None)
         self.max_steps = limit or _BRAX_EPISODE_LENGTH
@@ -92,31 +103,32 @@ class BraxEnv(Env):
         other.max_steps = max_steps
         return other
 
-    # A GPU's default for matrix products is TF32, which would change the physics.
     def _stock_reset(self, key: jax.Array) -> Any:
-        with jax.default_matmul_precision("highest"):
+        with physics():
             return self.stock.reset(jax.random.key_data(key))
 
     def _stock_step(self, state: Any, action: jax.Array) -> Any:
-        with jax.default_matmul_precision("highest"):
+        with physics():
             return self.stock.step(state, action)
 
 
-def _without_training_wrappers(env: Any) -> tuple[Any, int | None]:
+def _without_training_wrappers(env: Any, episode_info: bool) -> tuple[Any, int | None]:
     """The environment with no batching, auto-reset or time limit, and the limit that it had."""
     if not isinstance(env, envs.Wrapper):
         return env, None
-    inner, limit = _without_training_wrappers(env.env)
+    inner, limit = _without_training_wrappers(env.env, episode_info)
     if isinstance(env, envs.training.DomainRandomizationVmapWrapper):
         raise JaxesError("pass the brax environment without its domain randomisation wrapper")
     if isinstance(env, envs.training.VmapWrapper | envs.training.AutoResetWrapper):
         return inner, limit
+    if isinstance(env, envs.training.EvalWrapper) and not hasattr(inner, "episode_length"):
+        return inner, limit  # it only keeps accounts, from the step count of an EpisodeWrapper
     # Not copy.copy: a wrapper without its `env` yet recurses in __getattr__.
     wrapper = object.__new__(type(env))
     vars(wrapper).update(vars(env), env=inner)
     if isinstance(env, envs.training.EpisodeWrapper):
         limit = -(-env.episode_length // env.action_repeat)
-        if env.action_repeat == 1:
+        if env.action_repeat == 1 and not episode_info:
             return inner, limit
         wrapper.episode_length = np.iinfo(np.int32).max
     return wrapper, limit

@@ -1,8 +1,8 @@
-"""Import and construct brax's environments without its notices, on today's JAX."""
+"""Import and run brax and MJX without their notices, on today's JAX."""
 
 import contextlib
-import functools
 import io
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,11 +11,16 @@ import jax
 import jax.numpy as jnp
 import mujoco
 
+from jaxes.temporary import replaced
+
 with contextlib.redirect_stdout(io.StringIO()):  # MJX prints that warp is not installed
-    from brax import envs, fluid
+    from brax import envs
     from mujoco import mjx
 
-__all__ = ["envs", "quietly"]
+__all__ = ["envs", "physics", "quietly"]
+
+# Two threads that took turns inside `physics` would restore each other's replacements.
+_ONE_THREAD = threading.RLock()
 
 
 @contextlib.contextmanager
@@ -32,28 +37,30 @@ def quietly() -> Iterator[None]:
         mujoco.set_mju_user_warning(handler)
 
 
-class _NumpyForFluid:
-    """brax 0.14's fluid forces (Swimmer) call `clip(a_min=)`, a keyword that JAX has removed."""
+@contextlib.contextmanager
+def physics() -> Iterator[None]:
+    """The block in which to build or trace a brax or MJX environment. Nothing outlasts it."""
+    makers = ("put_model", "put_data", "make_data") if jax.process_count() > 1 else ()
+    with (
+        _ONE_THREAD,
+        replaced(vars(jnp), clip=_with_old_keywords(jnp.clip)),
+        replaced(vars(mjx), **{name: _on_own_device(getattr(mjx, name)) for name in makers}),
+        jax.default_matmul_precision("highest"),  # a GPU's default, TF32, changes the physics
+    ):
+        yield
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(jnp, name)
 
-    @staticmethod
-    def clip(x: Any, *bounds: Any, **named: Any) -> Any:
-        return jnp.clip(x, *bounds, **{k.removeprefix("a_"): v for k, v in named.items()})
+def _with_old_keywords(clip: Callable[..., Any]) -> Callable[..., Any]:
+    """brax's fluid forces (Swimmer) call `clip(a_min=)`, a keyword that JAX has removed."""
+    return lambda *args, **named: clip(*args, **{k.removeprefix("a_"): v for k, v in named.items()})
 
 
 def _on_own_device(make: Callable[..., Any]) -> Callable[..., Any]:
     """MJX puts its arrays on device 0, which in a cluster only process 0 can read."""
 
-    @functools.wraps(make)
     def placed(*args: Any, **named: Any) -> Any:
-        if jax.process_count() > 1 and len(args) == 1:
-            named.setdefault("device", jax.local_devices()[0])
+        if not any(isinstance(x, jax.Device) for x in (*args, *named.values())):
+            named["device"] = jax.local_devices()[0]
         return make(*args, **named)
 
     return placed
-
-
-fluid.jp = _NumpyForFluid()
-mjx.put_model, mjx.make_data = _on_own_device(mjx.put_model), _on_own_device(mjx.make_data)

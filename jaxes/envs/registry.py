@@ -4,20 +4,32 @@ import importlib
 import sys
 from collections.abc import Iterable
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxes.envs.protocol import Env
 from jaxes.errors import JaxesError, unknown_name
 
-# Each module has `names` and `from_name`, and all but envpool's have `from_object`.
-_FAMILIES = {
-    "gymnax": "jaxes.envs.gymnax_env",
-    "brax": "jaxes.envs.brax_env",
-    "gym": "jaxes.host.gym_env",
-    "envpool": "jaxes.host.envpool_env",
+
+class Family(NamedTuple):
+    """A kind of environment.
+
+    Its module has `names()` and `from_name(name, args)`. If it has a `library`, it also has
+    `from_object(source, args)`, which gives None for an object of another kind.
+    """
+
+    module: str
+    library: str | None = None  # the package that defines the family's objects
+    searched: bool = True  # whether a name without a prefix is looked up in it
+
+
+# Names and objects are tried in this order. The key is a name's prefix.
+FAMILIES = {
+    "gymnax": Family("jaxes.envs.gymnax_env", "gymnax"),
+    "brax": Family("jaxes.envs.brax_env", "brax"),
+    "gym": Family("jaxes.host.gym_env", "jaxes"),  # a plain function, which needs no library
+    "envpool": Family("jaxes.host.envpool_env", searched=False),
 }
-JAX_FAMILIES = ("gymnax", "brax")
-SEARCHED_FAMILIES = (*JAX_FAMILIES, "gym")  # for a bare name, in this order
+SEARCHED_FAMILIES = tuple(prefix for prefix, family in FAMILIES.items() if family.searched)
 
 
 def make_env(source: Any, **env_args: Any) -> Env:
@@ -35,7 +47,7 @@ def make_env(source: Any, **env_args: Any) -> Env:
         family, name = resolve_name(source).split(":", 1)
         return _family(family).from_name(name, env_args)
     # An object of a family that nobody has imported cannot exist.
-    for family in (*(name for name in JAX_FAMILIES if name in sys.modules), "gym"):
+    for family in [prefix for prefix in FAMILIES if FAMILIES[prefix].library in sys.modules]:
         if env := _family(family).from_object(source, env_args):
             return env
     raise JaxesError(
@@ -47,20 +59,22 @@ def make_env(source: Any, **env_args: Any) -> Env:
 def resolve_name(source: str) -> str:
     """The full "family:id" of a name that may lack its family."""
     prefix, _, name = source.rpartition(":")
-    for family in [prefix] if prefix in _FAMILIES else [] if prefix else SEARCHED_FAMILIES:
+    for family in [prefix] if prefix in FAMILIES else [] if prefix else SEARCHED_FAMILIES:
         if name in _family(family).names():
             return f"{family}:{name}"
     if prefix in ("", "gym") and (absent := _family("gym").explain_absence(name)):
         raise absent
-    known = env_names(["envpool"] if prefix == "envpool" else SEARCHED_FAMILIES)
+    known = env_names(
+        [prefix] if prefix in FAMILIES.keys() - SEARCHED_FAMILIES else SEARCHED_FAMILIES
+    )
     elsewhere = [full for full in known if full.split(":", 1)[1] == name]
     known = elsewhere or (known if prefix else [full.split(":", 1)[1] for full in known])
     raise unknown_name("environment", source, known, hint="`jaxes list` shows them all")
 
 
-def env_names(families: Iterable[str] = JAX_FAMILIES) -> list[str]:
+def env_names(families: Iterable[str] = ("gymnax", "brax")) -> list[str]:
     return [f"{family}:{name}" for family in families for name in _family(family).names()]
 
 
 def _family(name: str) -> ModuleType:
-    return importlib.import_module(_FAMILIES[name])
+    return importlib.import_module(FAMILIES[name].module)

@@ -4,7 +4,6 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
-from unittest import mock
 
 import jax
 import matplotlib.pyplot as plt
@@ -15,6 +14,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from jaxes.outputs.video.episode import Moment
+from jaxes.temporary import replaced
 
 Paint = Callable[[Moment], np.ndarray]
 
@@ -40,7 +40,7 @@ def painter(env: Any, width: int) -> Iterator[Paint]:
     name = _name(env)
     if name in vis_gym.SUPPORTED_GYM_ENVS:
         # pygame would look for a screen and a sound card, and complain of each at length.
-        with mock.patch.dict(os.environ, SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy"):
+        with replaced(os.environ, SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy"):
             yield lambda moment: vis_gym.render_gym_frame(name, moment.state, env.params)
     elif name in _VISUALIZED:
         visualizer = Visualizer(env.stock, env.params, [])

@@ -4,7 +4,6 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
-from unittest import mock
 
 import jax
 import numpy as np
@@ -14,6 +13,7 @@ from jaxes.host.callbacks import seeds_of
 from jaxes.host.env import one_line
 from jaxes.outputs.video import episode
 from jaxes.outputs.video.episode import Moment
+from jaxes.temporary import replaced
 
 _ONLY_SLOT = np.zeros(1, int)
 
@@ -50,8 +50,7 @@ def seconds_per_step(env: Any) -> float:
 @contextlib.contextmanager
 def painter(env: Any, width: int) -> Iterator[Callable[[Moment], np.ndarray]]:
     # pygame would look for a screen and a sound card, and complain of each at length.
-    quiet = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
-    with mock.patch.dict(os.environ, quiet):
+    with replaced(os.environ, SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy"):
         yield lambda moment: picture(env, moment)
 
 

@@ -9,6 +9,7 @@ from jaxes.outputs.video.episode import Moment
 from jaxes.outputs.video.host_frames import Watched, picture
 from jaxes.policies import Agent
 from jaxes.rollouts import with_horizon
+from jaxes.temporary import replaced
 
 
 def watch(
@@ -20,8 +21,8 @@ def watch(
     env = with_horizon(env, max_steps)
     if not isinstance(env, HostEnv):
         raise JaxesError(f"only gym and envpool have a live window; render {env.name} to a file")
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    import pygame
+    with replaced(os.environ, PYGAME_HIDE_SUPPORT_PROMPT="1"):
+        import pygame
 
     episode, clock = Watched(agent, env, seed), pygame.time.Clock()
     try:
