@@ -19,6 +19,12 @@ _ONLY_BACKENDS = {"swimmer": ("generalized",), "fast": ()}
 _BRAX_EPISODE_LENGTH = 1000
 # What environments pass on to their base class through **kwargs.
 _INHERITED = {"backend": "spring", "n_frames": 1, "debug": False}
+# Arguments that brax accepts and never reads.
+_NO_CONTACT_COST = "brax's Ant has no contact cost; ctrl_cost_weight is its only penalty"
+_IDLE = {
+    "brax:ant": dict.fromkeys(("contact_cost_weight", "contact_force_range"), _NO_CONTACT_COST),
+    "brax:fast": dict.fromkeys(_INHERITED, "it has no physics"),
+}
 
 
 def names() -> list[str]:
@@ -35,7 +41,10 @@ def from_name(name: str, args: dict[str, Any]) -> Env:
     if backends and "backend" in args:
         check_choice(f"{name} back end", args["backend"], backends)
     with quietly(), physics(), jax.core.eval_context():  # a sweep builds its algorithm under jit
-        stock = factory(**(default | args))
+        try:
+            stock = factory(**(default | args))
+        except (NotImplementedError, ValueError) as error:
+            raise JaxesError(f"cannot make brax:{name}: {error}") from error
     return BraxEnv(stock, name, args, is_custom=False)
 
 
@@ -102,6 +111,9 @@ class BraxEnv(Env):
         other = copy.copy(self)
         other.max_steps = max_steps
         return other
+
+    def idle_arguments(self) -> dict[str, str]:
+        return {name: why for name, why in _IDLE.get(self.name, {}).items() if name in self.args}
 
     def _stock_reset(self, key: jax.Array) -> Any:
         with physics():

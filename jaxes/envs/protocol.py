@@ -48,6 +48,10 @@ class Env(ABC):
     def with_max_steps(self, max_steps: int) -> "Env":
         """The same environment with another time limit."""
 
+    def idle_arguments(self) -> dict[str, str]:
+        """Those of `args` that change nothing, each with advice for the user."""
+        return {}
+
     def __repr__(self) -> str:
         return self.name if self.backend is None else f"{self.name} ({self.backend})"
 

@@ -43,6 +43,15 @@ def make_env(source: Any, **env_args: Any) -> Env:
         if env_args:
             raise JaxesError(f"{source} is already made; pass {', '.join(env_args)} with its name")
         return source
+    env = build_env(source, env_args)
+    if env_args and isinstance(env, Env):
+        for name, advice in env.idle_arguments().items():
+            raise JaxesError(f"{env.name} argument {name} has no effect; {advice}")
+    return env
+
+
+def build_env(source: Any, env_args: dict[str, Any]) -> Env:
+    """Like `make_env`, but arguments without effect pass, since a stored run may have them."""
     if isinstance(source, str):
         family, name = resolve_name(source).split(":", 1)
         return _family(family).from_name(name, env_args)

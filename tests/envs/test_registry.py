@@ -27,6 +27,9 @@ def test_a_bare_name_finds_its_family():
         ("ant", {"healthy_rewad": 0}, "did you mean 'healthy_reward'"),
         ("ant", {"healthy_z_range": 3}, "must be like"),
         ("ant", {"backend": "sprung"}, "did you mean 'spring'"),
+        ("fast", {"n_frames": 4}, "n_frames has no effect"),
+        ("ant", {"contact_cost_weight": 1.0}, "no effect.*ctrl_cost_weight"),
+        ("ant", {"use_contact_forces": True}, "not implemented"),
         ("swimmer", {"backend": "spring"}, "generalized"),
     ],
 )
