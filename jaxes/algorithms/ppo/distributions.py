@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 
 from jaxes.envs import Box
-from jaxes.policies.actions import to_action
+from jaxes.policies.actions import mean_log_slope, to_action
 
-# How far the log of a standard deviation may move. Once actions saturate, nothing else opposes
-# the entropy bonus; and without a floor, probabilities overflow.
+# How far the log of a standard deviation may move. The entropy of an action without bounds has no
+# maximum; and without a floor, probabilities overflow.
 _LOG_STD_FALL, _LOG_STD_RISE = 8.0, 3.0
 
 
@@ -46,7 +46,9 @@ class Gaussian:
         return -(distance**2).sum() / 2 - (log_std + math.log(2 * math.pi) / 2).sum()
 
     def entropy(self, outputs: jax.Array, log_std: jax.Array) -> jax.Array:
-        return (log_std + math.log(2 * math.pi * math.e) / 2).sum()
+        """Of the action that is taken: the normal's, plus the squashing's mean log slope."""
+        normal = log_std + math.log(2 * math.pi * math.e) / 2
+        return (normal + mean_log_slope(self.space, outputs, jnp.exp(2 * log_std))).sum()
 
 
 class Categorical:

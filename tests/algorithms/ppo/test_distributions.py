@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from scipy import special, stats
 
 from jaxes.algorithms.ppo.distributions import Categorical, Gaussian
@@ -20,8 +21,29 @@ def test_gaussian_probability_is_that_of_the_whole_action():
     reference, sample = stats.multivariate_normal(OUTPUTS, np.diag(STD**2)), np.array([0.1, 0, 5])
     log_prob = GAUSSIAN.log_prob(OUTPUTS, jnp.log(STD), sample)
     np.testing.assert_allclose(log_prob, reference.logpdf(sample), rtol=1e-5)
-    entropy = GAUSSIAN.entropy(OUTPUTS, jnp.log(STD))
-    np.testing.assert_allclose(entropy, reference.entropy(), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "bounds", [(-1, 1), (3, 50), (2, np.inf), (-3.4e38, 2), (-np.inf, np.inf)], ids=str
+)
+def test_gaussian_entropy_is_that_of_the_actions_taken(bounds):
+    gaussian = Gaussian(Box.of(*bounds, (1,)), initial_std=1.0)
+    quantiles = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)
+    for mean, std in [(0, 0.05), (0, 0.9), (1.5, 0.5), (-2, 0.3), (-0.5, 1.3)]:
+        with jax.enable_x64():
+            wide = Gaussian(Box.of(*bounds, (1,), np.float64), initial_std=1.0)
+            actions = np.asarray(jax.vmap(wide.action)(mean + std * quantiles[:, None]))[:, 0]
+        measured = np.log(np.diff(actions) * len(actions)).mean()  # by the spacing of quantiles
+        entropy = gaussian.entropy(jnp.full(1, mean, float), jnp.log(jnp.full(1, std)))
+        assert entropy == pytest.approx(measured, abs=0.06)
+
+
+def test_the_entropy_bonus_cannot_drive_bounded_actions_onto_their_bounds():
+    gaussian = Gaussian(Box.of([-1, 2], [1, 2], (2,)), initial_std=1.0)
+    stds = np.geomspace(0.01, 20, 200)
+    entropies = jax.vmap(lambda std: gaussian.entropy(jnp.zeros(2), jnp.log(std).repeat(2)))(stds)
+    assert 0.8 < stds[entropies.argmax()] < 1  # where tanh's values are nearest to uniform
+    assert np.isfinite(jax.grad(gaussian.entropy)(jnp.array([1e4, -1e4]), jnp.zeros(2))).all()
 
 
 def test_gaussian_samples_have_its_moments_and_their_actions_fill_the_box():

@@ -99,7 +99,7 @@ def test_training_can_start_from_an_agent(algo, history):
 
 def test_schedules_count_iterations():
     algo = small_ppo(
-        Probe(lambda *_: 0.0, action_space=Box.of(-1, 1, (1,))),
+        Probe(lambda *_: 0.0, action_space=Box.of(-np.inf, np.inf, (1,))),
         normalize_advantages=False,
         max_grad_norm=0.0,
         entropy_weight=optax.constant_schedule(1e3),  # so each Adam step adds the rate to log_std
