@@ -15,6 +15,7 @@ from jaxes.compiler.lowering import lower
 from jaxes.compiler.passes import tighten_loops
 from jaxes.compiler.primitive import Kernel, kernel_p
 from jaxes.compiler.targets import cuda
+from jaxes.compiler.targets.trial import trial_fault
 
 # LLVM needs most of a minute for this many.
 MOST_STATEMENTS = 160_000
@@ -56,6 +57,12 @@ def _bind(closed: Any, args: list[Any]) -> list[Any]:
     platform = _platform()
     if platform not in ("cpu", "cuda"):
         raise FuseError(f"kernels run on CPUs and NVIDIA GPUs, and this is a {platform} device")
+    if fault := trial_fault(_compile, platform):
+        raise FuseError(fault)
+    return _compile(platform, closed, args)
+
+
+def _compile(platform: str, closed: Any, args: list[Any]) -> list[Any]:
     with np.errstate(all="ignore"):  # constants overflow as they would at run time
         program, captured = lower(closed)
         program, live = tighten_loops(program)
