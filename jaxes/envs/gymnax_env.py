@@ -54,8 +54,6 @@ class GymnaxEnv(Env):
         with jax.ensure_compile_time_eval():  # a sweep builds its algorithm under jit
             self.observation_space = _convert(stock.observation_space(params))
             self.action_space = _convert(stock.action_space(params))
-        if not isinstance(self.action_space, Box | Discrete):
-            raise JaxesError(f"{name} has Dict or Tuple actions; give it a Box or Discrete space")
         self._types = steady_types(
             lambda key: stock.reset(key, params)[::-1],
             lambda key, pair: self._step(key, pair[0], blank_action(self))[:2],

@@ -4,9 +4,8 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 
-from jaxes.envs.spaces import Box, Discrete, Space
+from jaxes.envs.spaces import Space, zeros
 
 
 class Transition(NamedTuple):
@@ -33,7 +32,7 @@ class Env(ABC):
     backend: str | None = None
     on_host: bool = False  # simulated by worker processes, outside JAX
     observation_space: Space
-    action_space: Box | Discrete
+    action_space: Space
     max_steps: int
 
     @abstractmethod
@@ -56,6 +55,5 @@ class Env(ABC):
         return self.name if self.backend is None else f"{self.name} ({self.backend})"
 
 
-def blank_action(env: Env) -> jax.Array:
-    space = env.action_space
-    return jnp.zeros(space.shape, space.dtype) if isinstance(space, Box) else jnp.int32(0)
+def blank_action(env: Env) -> Any:
+    return zeros(env.action_space)

@@ -1,4 +1,4 @@
-"""gymnasium's spaces as ours, and values on their way between the two."""
+"""Conversions of spaces, observations and actions between gymnasium and jaxes."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
-from jaxes.envs.spaces import Box, Discrete, Space
+from jaxes.envs.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Packed, Space
 from jaxes.errors import JaxesError
 from jaxes.host.env import Leaves
 
@@ -24,14 +24,21 @@ def observation_space(space: spaces.Space) -> Space:
 
 
 def action_space(space: spaces.Space) -> Box | Discrete:
-    """The parts of a Dict or Tuple are laid end to end in one Box."""
-    if isinstance(space, spaces.Discrete):
-        return Discrete(int(space.n))
-    if not isinstance(space, spaces.Dict | spaces.Tuple):
-        return _as_box(space)
-    boxes = [_as_box(part) for part in jax.tree.leaves(_nested(space))]
-    low = np.concatenate([box.low.ravel() for box in boxes])
-    return Box.of(low, np.concatenate([box.high.ravel() for box in boxes]), low.shape)
+    """The space of the one array that carries an action to the simulator."""
+
+    def convert(part: Any) -> Box | Discrete:
+        if isinstance(part, spaces.Discrete):
+            return Discrete(int(part.n), int(part.start), part.dtype)
+        if isinstance(part, spaces.MultiDiscrete):
+            return MultiDiscrete(part.nvec, part.start, part.dtype)
+        if isinstance(part, spaces.MultiBinary):
+            return MultiBinary(part.shape, part.dtype)
+        box = _as_box(part)
+        return Box(box.low, box.high, box.shape, box.dtype, part.dtype)
+
+    parts = jax.tree.map(convert, _nested(space))
+    is_plain = isinstance(parts, Box) or (isinstance(parts, Discrete) and not parts.start)
+    return parts if is_plain else Packed(parts)
 
 
 def to_actions(space: spaces.Space, actions: np.ndarray) -> Sequence[Any]:
@@ -39,15 +46,10 @@ def to_actions(space: spaces.Space, actions: np.ndarray) -> Sequence[Any]:
     if isinstance(space, spaces.Discrete):
         return (actions + space.start).tolist()
     if not isinstance(space, spaces.Dict | spaces.Tuple):
-        return list(actions.astype(space.dtype))
+        return list(_cast(space, actions))
     parts, structure = jax.tree.flatten(_nested(space))
     ends = np.cumsum([math.prod(part.shape) for part in parts])
-
-    def cast(part: Any, x: np.ndarray) -> np.ndarray:
-        x = x if np.issubdtype(part.dtype, np.floating) else x.round()
-        return x.astype(part.dtype).reshape(len(x), *part.shape)
-
-    columns = map(cast, parts, np.split(actions, ends[:-1], axis=1))
+    columns = map(_cast, parts, np.split(actions, ends[:-1], axis=1))
     return [structure.unflatten(row) for row in zip(*columns, strict=True)]
 
 
@@ -66,12 +68,13 @@ def to_leaves(space: spaces.Space, observations: Sequence[Any]) -> Leaves:
 
 def blank(space: Space, count: int) -> Leaves:
     """Zeros for `count` values of one of our spaces."""
-    return [
-        np.zeros((count, *part.shape), part.dtype)
-        if isinstance(part, Box)
-        else np.zeros(count, np.int32)
-        for part in jax.tree.leaves(space)
-    ]
+    return [np.zeros((count, *part.shape), part.dtype) for part in jax.tree.leaves(space)]
+
+
+def _cast(space: Any, actions: np.ndarray) -> np.ndarray:
+    actions = actions.astype(space.dtype).reshape(len(actions), *space.shape)
+    # A float64 box can be so narrow that it holds no float32.
+    return actions.clip(space.low, space.high) if space.dtype == np.float64 else actions
 
 
 def _nested(space: spaces.Space) -> Any:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
-from jaxes.envs import Box
+from jaxes.envs.spaces import Discrete, zeros
 from jaxes.errors import JaxesError
 from jaxes.outputs.files import MODEL_TYPES, PathLike, checked_output, replacing
 from jaxes.policies import Agent
@@ -20,15 +20,16 @@ _CHECKED_OBSERVATIONS = 16
 def export(agent: Agent, out: PathLike) -> Path:
     """Write `agent.act`, with its normalisation and action scaling, for a batch of any size.
 
-    The inputs are `obs` (or `obs_NAME` for each part of a Dict) and, if it is recurrent, `carry`.
-    The outputs are `action` and `next_carry`. onnxruntime checks the model before it is written.
+    The inputs are `obs` and, if it is recurrent, `carry`. The outputs are `action` and
+    `next_carry`. A Dict or Tuple has one for each part, such as `obs_NAME` or `action_0`; only the
+    keys that the policy sees are inputs. onnxruntime checks the model before it is written.
     """
     path = checked_output(out, MODEL_TYPES)
     if not importlib.util.find_spec("jax2onnx"):
         raise JaxesError("export needs jax2onnx; install jaxes with its extra, jaxes[export]")
-    example = (agent.policy.blank_observation(), agent.initial_carry())
+    example = (zeros(agent.policy.seen_space), agent.initial_carry())
     inputs = _names("obs", example[0]) + _names("carry", example[1])
-    outputs = ["action", *_names("next_carry", example[1])]
+    outputs = _names("action", agent.policy.action_space) + _names("next_carry", example[1])
     # Traced first, because jax2onnx replaces parts of jax.numpy and flax while it traces.
     traced = jax.make_jaxpr(agent.act)(*example)
     act = jax.vmap(jaxpr_as_fun(traced))
@@ -73,12 +74,12 @@ def _samples(agent: Agent) -> list[np.ndarray]:
     random, count = np.random.default_rng(0), _CHECKED_OBSERVATIONS
 
     def observations(space: Any) -> np.ndarray:
-        if not isinstance(space, Box):
-            return random.integers(space.n, size=count, dtype=np.int32)
+        if isinstance(space, Discrete):
+            return random.integers(space.start, space.start + space.n, count, np.int32)
         values = random.normal(size=(count, *space.shape))
         return values.clip(space.low, space.high).astype(space.dtype)
 
-    spaces, carry = agent.policy.observation_space, agent.initial_carry()
+    spaces, carry = agent.policy.seen_space, agent.initial_carry()
     return [observations(space) for space in jax.tree.leaves(spaces)] + [
         random.uniform(size=(count, *x.shape)).astype(x.dtype) for x in jax.tree.leaves(carry)
     ]

@@ -6,12 +6,14 @@ import jax
 from flax import struct
 
 from jaxes.errors import JaxesError
+from jaxes.policies.actions import to_action, to_stock
+from jaxes.policies.observations import pick
 from jaxes.policies.policy import Policy
 from jaxes.policies.statistics import RunningStats
 
 
 class Agent(struct.PyTreeNode):
-    """Weights and observation statistics. It is a pytree, so it can enter and leave `jax.jit`."""
+    """A policy with its weights and observation statistics. It is a pytree."""
 
     policy: Policy = struct.field(pytree_node=False)
     params: Any
@@ -29,12 +31,16 @@ class Agent(struct.PyTreeNode):
             )
         return self.stats
 
-    def act(self, obs: Any, carry: Any) -> tuple[jax.Array, Any]:
-        """The deterministic action for one raw observation, and the next carry."""
-        return _act(self, obs, carry)
+    def act(self, obs: Any, carry: Any) -> tuple[Any, Any]:
+        """The deterministic action for one raw observation, and the next carry.
+
+        The action is in the environment's own space. `obs` needs only the policy's keys.
+        """
+        action, carry = _act(self, pick(self.policy.seen_space, obs), carry)
+        return jax.tree.map(to_stock, self.policy.action_space, action), carry
 
 
 @jax.jit
-def _act(agent: Agent, obs: Any, carry: Any) -> tuple[jax.Array, Any]:
+def _act(agent: Agent, obs: Any, carry: Any) -> tuple[Any, Any]:
     outputs, carry = agent.policy.apply(agent.params, agent.stats, obs, carry)
-    return agent.policy.action(outputs), carry
+    return to_action(agent.policy.action_space, outputs), carry

@@ -27,8 +27,8 @@ class LowRankPolicy(Policy):
 
     member_axes = (None, 0)
 
-    def __init__(self, env: Env, module: Any, rank: int) -> None:
-        super().__init__(env, module)
+    def __init__(self, env: Env, module: Any, rank: int, **options: Any) -> None:
+        super().__init__(env, module, **options)
         if not any(x.ndim == 2 for x in jax.tree.leaves(self.param_shapes)):
             raise JaxesError(f"{type(module).__name__} has no dense layer; leave rank out")
 

@@ -1,36 +1,70 @@
-"""linen and NNX modules as the same three pure functions."""
+"""linen and NNX modules as the same pure functions, and the checks of a user's module."""
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
+from flax.errors import FlaxError
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxes.errors import JaxesError
+
+_TRIED_INPUTS = 8
 
 
 class PureModule(NamedTuple):
     init: Callable[[jax.Array], Any]  # key -> params
     apply: Callable[[Any, Any, Any], tuple[Any, Any]]  # params, inputs, carry -> outputs, carry
     initial_carry: Callable[[], Any]
+    param_shapes: Any
+    output_shape: Any
 
 
-def as_pure(module: Any, example: Any) -> PureModule:
-    """A module is recurrent if it has `initial_carry()`; it is then called as `(obs, carry)`."""
+def as_pure(module: Any, example: Any, in_eval_mode: bool) -> PureModule:
+    """`module` for inputs like `example`. It is recurrent if it has `initial_carry()`.
+
+    `in_eval_mode` has BatchNorm use its stored statistics and turns dropout off, or else refuses.
+    """
+    name = type(module).__name__
     if not isinstance(module, nn.Module | nnx.Module):
         raise JaxesError(
             f"a policy must be a flax module such as jaxes.MLP(), not {module!r}"
             + ("; call the class to make one" if isinstance(module, type) else "")
         )
-    recurrent = hasattr(module, "initial_carry")
-    if not recurrent and _required_arguments(module) > 1:
+    if not hasattr(module, "initial_carry") and _required_arguments(module) > 1:
         raise JaxesError(
-            f"{type(module).__name__} takes more than an observation; if it is recurrent, give it "
+            f"{name} takes more than an observation; if it is recurrent, give it "
             "an initial_carry() method and have __call__(obs, carry) return (outputs, carry)"
         )
+    if isinstance(module, nnx.Module):
+        module = nnx.clone(module)
+        if in_eval_mode:
+            module.eval()
+    try:
+        pure = _adapt(module, example)
+    except JaxesError:
+        raise
+    except (AssertionError, FlaxError, NameError, TypeError, ValueError) as error:
+        if "batch_stats" in str(error) or "use_running_average" in str(error):
+            raise _needs_a_batch(name) from error
+        reason = str(error).strip().partition("\n")[0]
+        raise JaxesError(
+            f"{name} cannot take an observation of shape {jax.tree.map(jnp.shape, example)}, "
+            f"with no batch axis or random key: {reason}"
+        ) from error
+    if in_eval_mode and _normalises_its_inputs_away(pure, example):
+        raise _needs_a_batch(name)
+    return pure
+
+
+def _adapt(module: Any, example: Any) -> PureModule:
+    recurrent = hasattr(module, "initial_carry")
     initial_carry = getattr(module, "initial_carry", tuple)
 
     def arguments(inputs: Any, carry: Any) -> tuple[Any, ...]:
@@ -51,7 +85,9 @@ def as_pure(module: Any, example: Any) -> PureModule:
             )
         return result[0], result[1]
 
-    return PureModule(init, apply, initial_carry)
+    param_shapes = jax.eval_shape(init, jax.random.key(0))
+    output_shape, _ = jax.eval_shape(apply, param_shapes, example, initial_carry())
+    return PureModule(init, apply, initial_carry, param_shapes, output_shape)
 
 
 def _linen(module: nn.Module, example: tuple[Any, ...]) -> tuple[Callable, Callable]:
@@ -71,13 +107,47 @@ def _linen(module: nn.Module, example: tuple[Any, ...]) -> tuple[Callable, Calla
 
 def _nnx(module: nnx.Module, example: tuple[Any, ...]) -> tuple[Callable, Callable]:
     """An NNX module comes with its weights, and training starts from them."""
-    graph, weights, *fixed = nnx.split(nnx.clone(module), nnx.Param, ...)
+    graph, weights, *fixed = nnx.split(module, nnx.Param, ...)
     return (
         lambda key: nnx.to_pure_dict(weights),
         lambda params, *args: nnx.merge(graph, params, *fixed, copy=True)(*args),
     )
 
 
+@jax.core.eval_context()
+def _normalises_its_inputs_away(pure: PureModule, example: Any) -> bool:
+    """Whether it reads its inputs and normalises, yet gives the same results for all of them.
+
+    That is what normalising over a batch does to a batch of one.
+    """
+    carry = pure.initial_carry()
+    traced = jax.make_jaxpr(lambda inputs, params: pure.apply(params, inputs, carry))(
+        example, pure.param_shapes
+    )
+    needed, read = dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals))
+    if "sqrt" not in str(needed) or not any(read[: len(jax.tree.leaves(example))]):
+        return False
+    if any(isinstance(x, jax.core.Tracer) for x in traced.consts):
+        return False  # it was made under jit, so it has no values to try
+    random = np.random.default_rng(0)
+
+    def draw(x: Any, *batch: int) -> np.ndarray:
+        return random.normal(0, math.prod(x.shape[:-1]) ** -0.5, (*batch, *x.shape)).astype(x.dtype)
+
+    params = jax.tree.map(draw, pure.param_shapes)
+    inputs = jax.tree.map(lambda x: draw(x, _TRIED_INPUTS), example)
+    results = jax.lax.map(lambda x: pure.apply(params, x, carry), inputs)
+    return all((x == x[0]).all() for x in jax.device_get(jax.tree.leaves(results)))
+
+
+def _needs_a_batch(name: str) -> JaxesError:
+    return JaxesError(
+        f"{name} normalises over a batch, but a policy sees one observation at a time; "
+        "use LayerNorm, or BatchNorm with use_running_average=True"
+    )
+
+
 def _required_arguments(module: Any) -> int:
-    parameters = inspect.signature(module.__call__).parameters.values()
-    return sum(p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters)
+    """Read from the code: `inspect.signature` would evaluate annotations, which may fail."""
+    call = inspect.unwrap(type(module).__call__)
+    return call.__code__.co_argcount - 1 - len(call.__defaults__ or ())

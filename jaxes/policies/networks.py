@@ -80,7 +80,7 @@ class GRU(Network):
         return self.head(x), carry
 
 
-class _Convolutional(Network):
+class Convolutional(Network):
     """Unpadded convolutions over each image, [height, width] or [height, width, channel].
 
     The other parts of a Dict observation join the images' features.
@@ -123,11 +123,11 @@ class _Convolutional(Network):
         return x
 
 
-class Conv(_Convolutional, MLP):
+class Conv(Convolutional, MLP):
     """Convolutions (`channels`, `kernels`, `strides`), then an MLP."""
 
 
-class ConvGRU(_Convolutional, GRU):
+class ConvGRU(Convolutional, GRU):
     """Convolutions (`channels`, `kernels`, `strides`), then a GRU."""
 
 

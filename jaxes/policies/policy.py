@@ -1,48 +1,70 @@
 """A flax module fitted to an environment's observations and actions."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax.errors import FlaxError
 
-from jaxes.envs import Box, Discrete, Env, make_env
+from jaxes.envs import Env, make_env
+from jaxes.envs.spaces import Discrete, Packed, as_box, zeros
 from jaxes.errors import JaxesError
-from jaxes.policies.actions import output_size, to_action
+from jaxes.policies import actions, observations
 from jaxes.policies.modules import as_pure
-from jaxes.policies.networks import Network
+from jaxes.policies.networks import Convolutional, Network
 from jaxes.policies.statistics import RunningStats
+from jaxes.settings.policy import POLICY_FORMAT, as_keys
 
 
 class Policy:
-    """Pure functions of one observation. `outputs` replaces the action space's size."""
+    """A network with the code before and after it, as pure functions of one observation.
+
+    Args:
+        env: gives the spaces.
+        module: a linen or NNX module.
+        outputs: makes it a critic, with so many outputs.
+        keys: those of a Dict observation that it sees. With none, a critic sees all, and a policy
+            all but the privileged ones.
+        format: 1 for the policies of jaxes 0.1, which see every key, take an image's last axis
+            for its channels, and squash and round every choice but a lone Discrete.
+    """
 
     # The rollout can play a variant of a policy whose members are more than their weights.
     # Such a variant replaces `member_axes`, `members`, `alone` and `apply`.
     member_axes: Any = 0
 
-    def __init__(self, env: Env, module: Any, outputs: int | None = None) -> None:
-        self.module = module
-        self.observation_space, self.action_space = env.observation_space, env.action_space
-        self.outputs = outputs or output_size(env.action_space)
+    def __init__(
+        self,
+        env: Env,
+        module: Any,
+        outputs: int | None = None,
+        *,
+        keys: str | Sequence[str] = (),
+        format: int = POLICY_FORMAT,
+    ) -> None:
+        self.module, self.keys, self.format = module, as_keys("policy_obs", keys), format
+        self.observation_space = self.seen_space = env.observation_space
+        if self.keys:
+            self.seen_space = observations.with_keys(env.observation_space, self.keys)
+        elif outputs is None and format > 1:
+            self.seen_space = observations.without_privileged(env.observation_space)
+        if not jax.tree.leaves(self.seen_space):
+            raise JaxesError(
+                f"every observation of {env.name} is privileged; name the policy's with policy_obs"
+            )
+
+        self._packed = env.action_space if isinstance(env.action_space, Packed) else None
+        self.action_space = self._packed.parts if self._packed else env.action_space
+        if format == 1 and not isinstance(self.action_space, Discrete):
+            self.action_space = jax.tree.map(as_box, self.action_space)
+        self.outputs = outputs or actions.output_size(self.action_space)
+
         if isinstance(module, Network):
             module = module.clone(outputs=self.outputs)
-        example = self._encode(self.blank_observation())
-        try:
-            self.init, self._apply, self.initial_carry = as_pure(module, example)
-            self.param_shapes = jax.eval_shape(self.init, jax.random.key(0))
-            given, _ = jax.eval_shape(self._apply, self.param_shapes, example, self.initial_carry())
-        except JaxesError:
-            raise
-        except (AssertionError, FlaxError, TypeError, ValueError) as error:
-            reason = str(error).strip().partition("\n")[0]
-            raise JaxesError(
-                f"{type(module).__name__} cannot take an observation of shape "
-                f"{jax.tree.map(jnp.shape, example)}, with no batch axis or random key: {reason}"
-            ) from error
+        pure = as_pure(module, self.inputs(None, zeros(self.seen_space)), in_eval_mode=format > 1)
+        self.init, self._apply, self.initial_carry, self.param_shapes, given = pure
         self.size = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(self.param_shapes))
         if getattr(given, "size", None) != self.outputs:
             raise JaxesError(
@@ -58,8 +80,24 @@ class Policy:
         next_carry = jax.tree.map(lambda x, old: x.astype(jnp.result_type(old)), next_carry, carry)
         return outputs.reshape(self.outputs), next_carry
 
-    def action(self, outputs: jax.Array) -> jax.Array:
-        return to_action(self.action_space, outputs)
+    def inputs(self, stats: RunningStats | None, obs: Any) -> Any:
+        """What the module is given for a raw `obs`."""
+        inputs = observations.to_inputs(self.observation_space, self.seen_space, stats, obs)
+        if isinstance(self.module, Convolutional) and self.format > 1:
+            return jax.tree.map(observations.channels_last, inputs)
+        return inputs
+
+    def action(self, outputs: jax.Array) -> Any:
+        """The deterministic action, as a rollout gives it to the environment."""
+        return self.pack(actions.to_action(self.action_space, outputs))
+
+    def pack(self, action: Any) -> Any:
+        """An action of the stock space, as a rollout gives it to the environment."""
+        return self._packed.pack(action) if self._packed else action
+
+    def decisive(self, outputs: jax.Array) -> Any:
+        """The outputs that must be finite."""
+        return actions.decisive(self.action_space, outputs)
 
     def unravel(self, weights: jax.Array) -> Any:
         """Params from a flat vector, [weight], in the order of `ravel_pytree`."""
@@ -73,58 +111,15 @@ class Policy:
         """One policy's params as a population of one."""
         return jax.tree.map(lambda x: x[None], params)
 
-    def inputs(self, stats: RunningStats | None, obs: Any) -> Any:
-        """What the module sees: Box parts standardised by `stats`, Discrete parts one-hot."""
-        encoded, structure = jax.tree.flatten(self._encode(obs))
-        if stats is None:
-            return structure.unflatten(encoded)
-        standard = iter(stats.normalize(self.measured(obs)))
-        spaces = jax.tree.leaves(self.observation_space)
-        return structure.unflatten(
-            next(standard) if isinstance(space, Box) else part
-            for space, part in zip(spaces, encoded, strict=True)
-        )
-
     def measured(self, obs: Any) -> list[jax.Array]:
-        """The parts of an observation that statistics are kept of."""
-        spaces, structure = jax.tree.flatten(self.observation_space)
-        parts = zip(spaces, structure.flatten_up_to(_with_plain_dicts(obs)), strict=True)
-        return [_as_float(space, x) for space, x in parts if isinstance(space, Box)]
+        """The parts of a whole observation that statistics are kept of."""
+        return observations.measured(self.observation_space, obs)
 
     def empty_stats(self) -> RunningStats:
         return RunningStats.empty(self.measured(self.blank_observation()))
 
     def blank_observation(self) -> Any:
-        return jax.tree.map(
-            lambda s: jnp.zeros(s.shape, s.dtype) if isinstance(s, Box) else jnp.int32(0),
-            self.observation_space,
-        )
-
-    def _encode(self, obs: Any) -> Any:
-        def encode(space: Box | Discrete, x: Any) -> jax.Array:
-            x = jnp.asarray(x)
-            expected = space.shape if isinstance(space, Box) else ()
-            if jnp.shape(x) != expected:
-                raise JaxesError(
-                    f"the policy takes one observation of shape {expected}, not {jnp.shape(x)}; "
-                    "use jax.vmap for a batch"
-                )
-            return _as_float(space, x) if isinstance(space, Box) else jax.nn.one_hot(x, space.n)
-
-        return jax.tree.map(encode, self.observation_space, _with_plain_dicts(obs))
-
-
-def _with_plain_dicts(obs: Any) -> Any:
-    """To JAX, an OrderedDict or a FrozenDict is another structure than a dict."""
-    if isinstance(obs, Mapping):
-        return {name: _with_plain_dicts(part) for name, part in obs.items()}
-    return tuple(map(_with_plain_dicts, obs)) if isinstance(obs, tuple) else obs
-
-
-def _as_float(space: Box, x: Any) -> jax.Array:
-    """Bytes, such as pixels, run from 0 to 1."""
-    is_bytes = space.dtype == np.uint8 and (space.high == 255).all()
-    return jnp.asarray(x, float) / 255 if is_bytes else jnp.asarray(x, float)
+        return zeros(self.observation_space)
 
 
 def split_like(flat: jax.Array, shapes: Any) -> Any:
@@ -137,6 +132,6 @@ def split_like(flat: jax.Array, shapes: Any) -> Any:
     )
 
 
-def init_params(env: Any, policy: Any, key: jax.Array) -> Any:
+def init_params(env: Any, policy: Any, key: jax.Array, policy_obs: str | Sequence[str] = ()) -> Any:
     """Fresh weights of one policy for `env`. `jax.vmap` over `key` gives a population."""
-    return Policy(make_env(env), policy).init(key)
+    return Policy(make_env(env), policy, keys=policy_obs).init(key)

@@ -1,25 +1,34 @@
 """Running means and variances of observations."""
 
+import re
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-_VARIANCE_FLOOR = 1e-6
-_CLIP = 10.0  # standard deviations; bounds a feature that was constant until now
+_CLIP = 10.0  # standard deviations
+_ROUNDING = 4  # a feature that varies by fewer units in the last place than this is constant
 
 
 class Moments(NamedTuple):
-    """The statistics of some samples. `mean` and `squares` have one sample's structure."""
+    """The statistics of some samples. All but `samples` have one sample's structure."""
 
     samples: jax.Array
     mean: Any
     squares: Any  # sum of squared distances from the mean
+    non_binary: Any  # sum of (x - x^2)^2, which is zero only if every sample is 0 or 1
 
     @classmethod
     def empty(cls, sample: Any) -> "Moments":
         zeros = jax.tree.map(jnp.zeros_like, sample)
-        return cls(jnp.zeros((), jnp.int32), zeros, zeros)
+        return cls(jnp.zeros((), jnp.int32), zeros, zeros, zeros)
+
+    @classmethod
+    def each(cls, samples: Any, shape: tuple[int, ...]) -> "Moments":
+        """A batch of moments of one sample each. `shape` is the samples' leading axes."""
+        zeros = jax.tree.map(jnp.zeros_like, samples)
+        return cls(jnp.ones(shape), samples, zeros, jax.tree.map(_non_binary, samples))
 
     def add(self, sample: Any) -> "Moments":
         """Welford's update, which loses nothing when the mean dwarfs the spread."""
@@ -29,7 +38,8 @@ class Moments(NamedTuple):
         squares = jax.tree.map(
             lambda s, x, old, new: s + (x - old) * (x - new), self.squares, sample, self.mean, mean
         )
-        return Moments(samples, mean, squares)
+        non_binary = jax.tree.map(lambda s, x: s + _non_binary(x), self.non_binary, sample)
+        return Moments(samples, mean, squares, non_binary)
 
     def pooled(self, keep: jax.Array) -> "Moments":
         """Merge a batch of moments, of `keep`'s shape, leaving out those where it is false."""
@@ -53,26 +63,30 @@ class Moments(NamedTuple):
             self.mean,
             mean,
         )
-        return Moments(total, mean, squares)
+        non_binary = jax.tree.map(lambda s: kept_sum(s, jnp.sign(counts)), self.non_binary)
+        return Moments(total, mean, squares, non_binary)
 
 
 class RunningStats(NamedTuple):
     """Statistics over a whole run.
 
-    Each array has a leading axis of two: a value and its rounding error. Without the second,
-    float32 stops moving once a batch is less than 1e-7 of all the samples so far.
+    `samples`, `mean` and `variance` have a leading axis of two: a value and its rounding error.
+    Without the second, float32 stops moving once a batch is less than 1e-7 of all samples so far.
     """
 
     samples: jax.Array
     mean: Any
     variance: Any
+    flags: Any  # true for a feature that has only been 0 or 1
+    floor: jax.Array  # added to each variance; 0, except in statistics from jaxes 0.1
 
     @classmethod
     def empty(cls, sample: Any) -> "RunningStats":
         def zeros() -> Any:
             return jax.tree.map(lambda x: jnp.zeros((2, *x.shape), x.dtype), sample)
 
-        return cls(jnp.zeros(2), zeros(), zeros())
+        flags = jax.tree.map(lambda x: jnp.ones(x.shape, bool), sample)
+        return cls(jnp.zeros(2), zeros(), zeros(), flags, jnp.zeros(()))
 
     def update(self, batch: Moments) -> "RunningStats":
         """Chan's merge. A feature whose batch has overflowed keeps the statistics that it had."""
@@ -93,18 +107,50 @@ class RunningStats(NamedTuple):
             samples,
             jax.tree.map(lambda *leaves: merge(*leaves)[0], *parts),
             jax.tree.map(lambda *leaves: merge(*leaves)[1], *parts),
+            jax.tree.map(lambda flags, new: flags & (new == 0), self.flags, batch.non_binary),
+            self.floor,
         )
 
+    def of_part(self, index: int) -> "RunningStats":
+        """The statistics of one array, where a sample is a list of arrays."""
+        parts = (self.mean[index], self.variance[index], self.flags[index])
+        return RunningStats(self.samples, *parts, self.floor)
+
     def normalize(self, sample: Any) -> Any:
-        """Standardise a sample. Until the first update it passes unchanged."""
+        """Standardise a sample. A flag passes unchanged, and any other constant becomes zero.
+
+        Until the first update, the whole sample passes unchanged.
+        """
         started = self.samples[0] > 0
         limit = jnp.where(started, _CLIP, jnp.inf)
 
-        def standardise(x: jax.Array, mean: jax.Array, variance: jax.Array) -> jax.Array:
-            scale = jnp.where(started, jax.lax.rsqrt(variance[0] + _VARIANCE_FLOOR), 1)
-            return jnp.clip((x - mean[0]) * scale, -limit, limit)
+        def standardise(x: jax.Array, mean: Any, variance: Any, flags: jax.Array) -> jax.Array:
+            rounding = _ROUNDING * jnp.finfo(mean.dtype).eps * mean[0]
+            varies = (variance[0] > rounding**2) | (self.floor > 0)
+            scale = jnp.where(varies, jax.lax.rsqrt(variance[0] + self.floor), 0)
+            raw = flags | ~started
+            centred = x - jnp.where(raw, 0, mean[0])
+            return jnp.clip(centred * jnp.where(raw, 1, scale), -limit, limit)
 
-        return jax.tree.map(standardise, sample, self.mean, self.variance)
+        return jax.tree.map(standardise, sample, self.mean, self.variance, self.flags)
+
+
+def upgrade_arrays(arrays: dict[str, Any]) -> dict[str, Any]:
+    """Arrays that jaxes 0.1 stored, by path, with the fields that its statistics lacked.
+
+    It had no flags and a floor under each variance, and its agents depend on both.
+    """
+    added: dict[str, Any] = {}
+    for name, array in arrays.items():
+        if found := re.fullmatch(r"(\.\w*stats)\.mean(.*)", name):
+            added[f"{found[1]}.flags{found[2]}"] = np.zeros(array.shape[1:], bool)
+        elif found := re.fullmatch(r"(\.\w*stats)\.samples", name):
+            added[f"{found[1]}.floor"] = np.array(1e-6, array.dtype)
+    return added | arrays
+
+
+def _non_binary(x: jax.Array) -> jax.Array:
+    return (x - x * x) ** 2
 
 
 def _accumulate(pair: jax.Array, amount: jax.Array) -> jax.Array:

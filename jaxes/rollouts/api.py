@@ -1,7 +1,7 @@
 """`rollout` and `evaluate`: the evaluator for users who bring their own search or agent."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +12,7 @@ from jaxes.errors import JaxesError, check_count
 from jaxes.policies import Agent, Network, Policy, RunningStats
 from jaxes.rollouts.choice import make_evaluator, worker_errors
 from jaxes.rollouts.episode import Episode
+from jaxes.settings.policy import as_keys
 from jaxes.trees import is_key
 
 # Folded into a scoring seed, so that its episodes are not those of training with that seed.
@@ -41,6 +42,7 @@ def rollout(
     max_steps: int | None = None,
     stats: RunningStats | None = None,
     engine: str = "auto",
+    policy_obs: str | Sequence[str] = (),
 ) -> Rollout:
     """Play `episodes` with each member of `params` [member, ...], all on the same seeds.
 
@@ -48,7 +50,8 @@ def rollout(
     works under `jax.jit`.
     """
     check_count("episodes", episodes)
-    fitted, run = _prepare(_Key(env), _Key(policy), max_steps, engine, stats is not None)
+    keys = as_keys("policy_obs", policy_obs)
+    fitted, run = _prepare(_Key(env), _Key(policy), max_steps, engine, stats is not None, keys=keys)
     _check_population(fitted, params)
     with worker_errors():
         played = run(params, stats, jax.random.split(typed_key(key), episodes))
@@ -68,7 +71,8 @@ def evaluate(
     check_count("episodes", episodes)
     check_count("seed", seed, least=0)
     module = _Key(agent.policy.module)
-    fitted, run = _prepare(_Key(env), module, max_steps, engine, agent.stats is not None)
+    view = {"keys": agent.policy.keys, "format": agent.policy.format}
+    fitted, run = _prepare(_Key(env), module, max_steps, engine, agent.stats is not None, **view)
     alone = fitted.alone(agent.params)
     _check_population(fitted, alone)
     key = jax.random.fold_in(jax.random.key(seed), _SCORING_STREAM)
@@ -115,12 +119,12 @@ class _Key:
 
 @functools.lru_cache(maxsize=16)
 def _prepare(
-    source: _Key, module: _Key, max_steps: int | None, engine: str, with_stats: bool
+    source: _Key, module: _Key, max_steps: int | None, engine: str, with_stats: bool, **view: Any
 ) -> tuple[Policy, Callable[..., Episode]]:
     """Cached, so that calls in a Python loop compile once."""
     with jax.core.eval_context():
         env = with_horizon(source.value, max_steps)
-        fitted = Policy(env, module.value)
+        fitted = Policy(env, module.value, **view)
         return fitted, jax.jit(make_evaluator(env, fitted, engine, with_stats).__call__)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxes.envs import Discrete, Env, Transition
+from jaxes.envs import Env, Transition
 from jaxes.policies import Moments, Policy, RunningStats
 from jaxes.sharding.devices import varying_like
 from jaxes.trees import all_finite
@@ -62,9 +62,7 @@ def act(
     """The policy's half of a step: its action, and the accounts."""
     total, length, obs, moments, carry = so_far
     outputs, carry = policy.apply(params, stats, obs, carry)
-    # A logit of -inf only masks its action.
-    decisive = outputs.max() if isinstance(policy.action_space, Discrete) else outputs
-    total = jnp.where(all_finite((decisive, obs)), total, jnp.nan)
+    total = jnp.where(all_finite((policy.decisive(outputs), obs)), total, jnp.nan)
     moments = None if moments is None else moments.add(policy.measured(obs))
     return policy.action(outputs), Episode(total, length + 1, obs, moments, carry)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jaxes.errors import JaxesError, check_choice, check_count, check_range
+from jaxes.settings.policy import POLICY_FORMAT, as_keys, check_format
 
 SHAPINGS = ("ranks", "z-scores")
 MUTATIONS = ("plain", "sm-g-sum", "sm-g-abs", "sm-g-so", "sm-r", "sm-r-layer")
@@ -31,6 +32,10 @@ class ESSettings:
     """How returns become weights in the update: ranks or z-scores."""
     normalize_obs: bool = True
     """Standardise observations with running statistics."""
+    policy_obs: tuple[str, ...] = ()
+    """The keys of a Dict observation that the policy sees; by default, all but privileged*."""
+    policy_format: int = POLICY_FORMAT
+    """1 reads observations and writes actions as jaxes 0.1 did, for the runs that it stored."""
     mutation: str = "plain"
     """plain, or a safe mutation: sm-g-sum, sm-g-abs, sm-g-so, sm-r or sm-r-layer."""
     references: int = 100
@@ -57,6 +62,8 @@ class ESSettings:
         for name in ("sigma", "sigma_decay", "learning_rate", "learning_rate_decay"):
             check_range(name, getattr(self, name), 0, above=True)
         check_range("weight_decay", self.weight_decay, 0)
+        check_format(self.policy_format)
+        object.__setattr__(self, "policy_obs", as_keys("policy_obs", self.policy_obs))
         check_choice("shaping", self.shaping, SHAPINGS)
         check_choice("mutation", self.mutation, MUTATIONS)
         for name in ("sigma_decay", "learning_rate_decay", "weight_decay"):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jaxes.errors import JaxesError, check_count, check_range
+from jaxes.settings.policy import POLICY_FORMAT, as_keys, check_format
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,12 @@ class PPOSettings:
     """Standardise the advantages of each iteration."""
     normalize_obs: bool = True
     """Standardise observations with running statistics."""
+    policy_obs: tuple[str, ...] = ()
+    """The keys of a Dict observation that the policy sees; by default, all but privileged*."""
+    critic_obs: tuple[str, ...] = ()
+    """The keys of a Dict observation that the critic sees; by default, all."""
+    policy_format: int = POLICY_FORMAT
+    """1 reads observations and writes actions as jaxes 0.1 did, for the runs that it stored."""
 
     def __post_init__(self) -> None:
         for name in ("num_envs", "unroll", "epochs", "minibatches", "decay_iterations"):
@@ -65,6 +72,9 @@ class PPOSettings:
         for name in ("clip_rewards", "normalize_rewards", "normalize_advantages", "normalize_obs"):
             if not isinstance(getattr(self, name), bool):
                 raise JaxesError(f"{name} must be true or false, not {getattr(self, name)!r}")
+        check_format(self.policy_format)
+        for name in ("policy_obs", "critic_obs"):
+            object.__setattr__(self, name, as_keys(name, getattr(self, name)))
         if not isinstance(self.critic_hidden, Sequence):
             raise JaxesError(
                 f"critic_hidden must list layer widths, as in (64, 64), not {self.critic_hidden!r}"

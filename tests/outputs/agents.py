@@ -15,4 +15,6 @@ def random_agent(env, network):
         lambda x: random.uniform(0.2, 2, x.shape).astype(x.dtype),
         jax.eval_shape(policy.empty_stats),
     )
+    flags = jax.tree.map(lambda x: random.random(x.shape) < 0.2, stats.flags)
+    stats = stats._replace(flags=flags, floor=np.float32(0))
     return Agent(policy, *jax.device_put((params, stats)))

@@ -61,8 +61,10 @@ def test_a_square_that_overflows_does_not_poison_them():
 
 
 def test_they_keep_moving_past_ten_billion_steps():
-    start = RunningStats.empty(BLANK).update(Moments(jnp.float32(2e10), BLANK + 5, BLANK + 2e10))
-    batch = Moments(jnp.float32(100), BLANK + 6, BLANK + 100)  # 5e-9 of the total
+    start = RunningStats.empty(BLANK).update(
+        Moments(jnp.float32(2e10), BLANK + 5, BLANK + 2e10, BLANK + 1)
+    )
+    batch = Moments(jnp.float32(100), BLANK + 6, BLANK + 100, BLANK + 1)  # 5e-9 of the total
     stats = jax.lax.fori_loop(0, 200_000, lambda _, stats: stats.update(batch), start)
     share = 2e7 / (2e10 + 2e7)
     np.testing.assert_allclose(stats.samples[0], 2e10 + 2e7, rtol=2e-7)

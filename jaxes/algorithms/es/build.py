@@ -28,6 +28,7 @@ from jaxes.sharding.devices import Devices
 
 _ADAM = {"learning_rate", "learning_rate_decay"}
 _ALL_USE = {"population", "episodes", "sigma", "normalize_obs", "chunk", "restarts", "patience"}
+_ALL_USE |= {"policy_obs", "policy_format"}
 _OPENAI_USES = _ADAM | {"optimizer", "weight_decay", "shaping", "mutation", "rank"}
 _OPENAI_USES |= {"sigma schedule", "sigma_decay", "decay_iterations"}
 _WHO_USES = {
@@ -86,13 +87,14 @@ def es(
 
     env = with_horizon(env, max_steps)
     module = MLP() if policy is None else policy
-    fitted = player = Policy(env, module)
+    view: dict[str, Any] = {"keys": chosen.policy_obs, "format": chosen.policy_format}
+    fitted = player = Policy(env, module, **view)
     if not fitted.size:
         raise JaxesError(f"{type(module).__name__} has no weights to train; give it a layer")
     if chosen.rank:
-        player = LowRankPolicy(env, module, chosen.rank)
+        player = LowRankPolicy(env, module, chosen.rank, **view)
     elif chosen.mutation != "plain":
-        player = Recorder(env, module, chosen.references)
+        player = Recorder(env, module, chosen.references, **view)
 
     check_episodes_fit(env, player, chosen)
     stepper = _optimizer(chosen, optimizer) if used >= _ADAM else optimizer

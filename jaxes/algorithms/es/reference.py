@@ -35,8 +35,8 @@ class Recorder(Policy):
 
     member_axes = (0, 0, None)
 
-    def __init__(self, env: Env, module: Any, observations: int) -> None:
-        super().__init__(env, module)
+    def __init__(self, env: Env, module: Any, observations: int, **options: Any) -> None:
+        super().__init__(env, module, **options)
         self._plain_carry, self.initial_carry = self.initial_carry, self._blank_recording
         recurrent = bool(jax.tree.leaves(self._plain_carry()))
         self.steps = min(_RECURRENT_STEPS, observations) if recurrent else 1

@@ -6,22 +6,25 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxes.algorithms.ppo.distributions import Categorical, Gaussian
+from jaxes.algorithms.ppo.distributions import Categorical, Gaussian, Joint
 from jaxes.policies import Network, Policy, RunningStats
 from jaxes.trees import choose
 
 # A new policy's outputs start near zero, so that it tries every action in every state.
 _FIRST_OUTPUT_SCALE = 0.01
+# How far the log of a standard deviation may move. The entropy of an action without bounds has no
+# maximum; and without a floor, probabilities overflow.
+_LOG_STD_FALL, _LOG_STD_RISE = 8.0, 3.0
 
 
 class Weights(NamedTuple):
     policy: Any
-    log_std: Any  # [output], or None for Discrete actions
+    log_std: Any  # one for each continuous action; None if there are none
     critic: Any
 
 
 class Decision(NamedTuple):
-    sample: jax.Array  # an action's index, or its values before squashing
+    sample: Any  # of the action's distribution
     log_prob: jax.Array
     value: jax.Array
 
@@ -38,7 +41,8 @@ class Review(NamedTuple):
 class Networks:
     policy: Policy
     critic: Policy
-    distribution: Gaussian | Categorical
+    distribution: Gaussian | Categorical | Joint
+    initial_std: Any
 
     def init(self, key: jax.Array) -> Weights:
         policy_key, critic_key = jax.random.split(key)
@@ -47,7 +51,17 @@ class Networks:
             layers = params["params"]
             head = f"Dense_{sum(name.startswith('Dense_') for name in layers) - 1}"
             layers[head]["kernel"] *= _FIRST_OUTPUT_SCALE
-        return Weights(params, self.distribution.initial_log_std(), self.critic.init(critic_key))
+        stds = self.distribution.stds
+        log_std = jnp.full(stds, jnp.log(self.initial_std), float) if stds else None
+        return Weights(params, log_std, self.critic.init(critic_key))
+
+    def bounded(self, weights: Weights) -> Weights:
+        """`weights` with each standard deviation kept within its range."""
+        if weights.log_std is None:
+            return weights
+        start = jnp.log(self.initial_std).astype(weights.log_std.dtype)
+        log_std = jnp.clip(weights.log_std, start - _LOG_STD_FALL, start + _LOG_STD_RISE)
+        return weights._replace(log_std=log_std)
 
     def initial_carry(self) -> Any:
         carry = (self.policy.initial_carry(), self.critic.initial_carry())
@@ -70,19 +84,20 @@ class ActorCritic:
         return self.networks.initial_carry()
 
     def noise(self, key: jax.Array, steps: int) -> jax.Array:
-        return self.networks.distribution.noise(key, (steps, self.networks.policy.outputs))
+        return self.networks.distribution.noise(key, steps)
 
-    def act(self, noise: jax.Array, obs: Any, carry: Any) -> tuple[jax.Array, Decision, Any]:
+    def act(self, noise: jax.Array, obs: Any, carry: Any) -> tuple[Any, Decision, Any]:
         distribution, log_std = self.networks.distribution, self.weights.log_std
         outputs, value, carry = self._forward(obs, carry)
         sample = distribution.sample(outputs, log_std, noise)
         log_prob = distribution.log_prob(outputs, log_std, sample)
-        return distribution.action(sample), Decision(sample, log_prob, value), carry
+        action = self.networks.policy.pack(distribution.action(sample))
+        return action, Decision(sample, log_prob, value), carry
 
     def value(self, obs: Any, carry: Any) -> jax.Array:
         return self._forward(obs, carry)[1]
 
-    def review(self, obs: Any, samples: jax.Array, ended: jax.Array, carry: Any) -> Review:
+    def review(self, obs: Any, samples: Any, ended: jax.Array, carry: Any) -> Review:
         """Replay runs of steps, [time, run, ...], from the `carry` [run, ...] that each began with.
 
         The carry is reset wherever an episode `ended`, as it was in collection.

@@ -1,6 +1,7 @@
 """`jaxes.ppo`: from the user's arguments to an iteration."""
 
 import dataclasses
+import functools
 import numbers
 from collections.abc import Callable
 from typing import Any
@@ -9,13 +10,12 @@ import jax
 import optax
 
 from jaxes.algorithms.ppo.actor_critic import ActorCritic, Networks
-from jaxes.algorithms.ppo.distributions import Categorical, Gaussian
+from jaxes.algorithms.ppo.distributions import distribution_of
 from jaxes.algorithms.ppo.iteration import PPO
 from jaxes.algorithms.ppo.learner import Learner
 from jaxes.algorithms.ppo.loss import Objective
 from jaxes.algorithms.ppo.minibatches import check_sizes
 from jaxes.algorithms.schedules import decaying, value_at
-from jaxes.envs import Box
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import GRU, MLP, Network, Policy
 from jaxes.rollouts import make_collector, make_evaluator, with_horizon
@@ -24,6 +24,7 @@ from jaxes.settings.ppo import PPOSettings
 from jaxes.sharding.devices import Devices
 
 _SCHEDULED = ("learning_rate", *Objective._fields)
+_PLAIN = numbers.Real | str | tuple | list | None  # what a config file can hold
 _HIDDEN = (64, 64)
 _ADAM_EPSILON = 1e-5
 
@@ -54,6 +55,7 @@ def ppo(
         axis_name: in place of `mesh`, the axis of the `pmap` or `shard_map` that `init` and
             `step` run in.
         **settings: the fields of `PPOSettings`, such as `num_envs`, `unroll` and `discount`.
+            `policy_obs` and `critic_obs` are the keys of a Dict observation that each sees.
             Real numbers may be traced. `learning_rate`, `ratio_clip`, `value_clip`,
             `value_weight` and `entropy_weight` may be schedules of the iteration.
     """
@@ -69,16 +71,18 @@ def ppo(
     if critic is not None and chosen.critic_hidden:
         raise JaxesError("critic brings its own layers; pass it or critic_hidden, not both")
     objects = {"critic": critic, "optimizer": optimizer}
-    custom = [k for k, v in settings.items() if not isinstance(v, numbers.Real | tuple | list)]
+    custom = [k for k, v in settings.items() if not isinstance(v, _PLAIN)]
     custom += [name for name, given in objects.items() if given is not None]
 
     env = with_horizon(env, max_steps)
     policy = MLP(hidden=_HIDDEN) if policy is None else policy
-    space = env.action_space
+    fit = functools.partial(Policy, env, format=chosen.policy_format)
+    fitted = fit(policy, keys=chosen.policy_obs)
     networks = Networks(
-        Policy(env, policy),
-        Policy(env, _critic_for(policy, chosen) if critic is None else critic, outputs=1),
-        Gaussian(space, chosen.initial_std) if isinstance(space, Box) else Categorical(),
+        fitted,
+        fit(_critic_for(policy, chosen) if critic is None else critic, 1, keys=chosen.critic_obs),
+        distribution_of(fitted.action_space),
+        chosen.initial_std,
     )
     devices = Devices.choose(mesh, axis_name, one_per_process=env.on_host)
     check_sizes(chosen, networks.recurrent, devices.mesh.size if devices.mesh else 1)
@@ -99,7 +103,9 @@ def ppo(
     is_small = networks.policy.size + networks.critic.size <= MOST_WEIGHTS_IN_A_KERNEL["shared"]
     collector = make_collector(env, engine, actor if is_small else None, chosen.unroll)
     evaluator = make_evaluator(env, networks.policy, engine, chosen.normalize_obs)
-    return PPO(tuple(custom), collector, learner, evaluator)
+    placement = {"engine": engine, "mesh": mesh, "axis_name": axis_name}
+    rebuild = functools.partial(ppo, env, policy, **objects, **placement, **settings)
+    return PPO(tuple(custom), collector, learner, evaluator, rebuild)
 
 
 def _critic_for(policy: Any, settings: PPOSettings) -> Network:

@@ -1,5 +1,6 @@
 """One iteration: collect, estimate advantages, learn."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -48,6 +49,7 @@ class PPO:
     collector: Collector
     learner: Learner
     evaluator: Evaluator
+    rebuild: Callable[..., "PPO"]  # the same, with some settings changed
     name: str = "ppo"
 
     def init(self, key: jax.Array, agent: Agent | None = None) -> PPOState:
@@ -174,7 +176,7 @@ class PPO:
             rewards, values, steps.cut_value, ended, settings.discount, settings.gae_lambda
         )
         targets = values + advantages
-        count, (mean, _), (squares, target_squares) = moments_of(
+        count, (mean, _), (squares, target_squares), _ = moments_of(
             (advantages, targets), usable, self.devices
         )
         if settings.normalize_advantages:

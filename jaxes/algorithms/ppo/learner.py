@@ -10,7 +10,7 @@ import optax
 
 from jaxes.algorithms.ppo.actor_critic import ActorCritic, Networks, Weights
 from jaxes.algorithms.ppo.loss import Experience, Objective
-from jaxes.algorithms.ppo.minibatches import deal, take_steps
+from jaxes.algorithms.ppo.minibatches import minibatch_indices, take_steps
 from jaxes.policies import RunningStats
 from jaxes.settings.ppo import PPOSettings
 from jaxes.sharding.devices import Devices
@@ -21,6 +21,8 @@ Metrics = dict[str, jax.Array]
 
 @dataclass(frozen=True, eq=False)
 class Learner:
+    """The optimisation of the networks' weights, by minibatch gradient descent."""
+
     networks: Networks
     settings: PPOSettings
     devices: Devices
@@ -41,32 +43,30 @@ class Learner:
         optimizer, objective = self.optimizer(iteration), self.objective(iteration)
         recurrent = self.networks.recurrent
 
-        def loss(weights: Weights, cards: jax.Array) -> tuple[jax.Array, Metrics]:
+        def loss(weights: Weights, indices: jax.Array) -> tuple[jax.Array, Metrics]:
             if recurrent:
-                steps = jax.tree.map(lambda x: x[:, cards], experience)
+                steps = jax.tree.map(lambda x: x[:, indices], experience)
             else:
-                steps = take_steps(experience, cards)
-            first = jax.tree.map(lambda x: x[cards], carry)
+                steps = take_steps(experience, indices)
+            first = jax.tree.map(lambda x: x[indices], carry)
             actor = ActorCritic(self.networks, weights, stats)
             review = actor.review(steps.obs, steps.decision.sample, steps.ended, first)
             return objective(review, steps)
 
-        def descend(now: tuple[Weights, Any], cards: jax.Array) -> tuple[Any, Metrics]:
+        def descend(now: tuple[Weights, Any], indices: jax.Array) -> tuple[Any, Metrics]:
             weights, optimizer_state = now
-            local = jax.grad(loss, has_aux=True)(self.devices.own(weights), cards)
+            local = jax.grad(loss, has_aux=True)(self.devices.own(weights), indices)
             gradient, metrics = self.devices.mean(local)
             gradient, finite = clip_gradient(gradient, self.settings.max_grad_norm)
             updates, optimizer_state = optimizer.update(gradient, optimizer_state, weights)
-            weights = optax.apply_updates(weights, updates)
-            weights = weights._replace(log_std=self.networks.distribution.bounded(weights.log_std))
+            weights = self.networks.bounded(optax.apply_updates(weights, updates))
             after = choose(finite & (usable_share > 0), (weights, optimizer_state), now)
             return after, metrics | {"skipped_updates": ~finite}
 
         def epoch(now: tuple[Weights, Any], key: jax.Array) -> tuple[Any, Metrics]:
-            cards = experience.usable.shape[1] if recurrent else experience.usable.size
-            return jax.lax.scan(
-                descend, now, deal(key, cards, self.settings.minibatches, self.devices)
-            )
+            samples = experience.usable.shape[1] if recurrent else experience.usable.size
+            indices = minibatch_indices(key, samples, self.settings.minibatches, self.devices)
+            return jax.lax.scan(descend, now, indices)
 
         usable_share = self.devices.mean(experience.usable.mean(dtype=float))
         end, each = jax.lax.scan(epoch, start, jax.random.split(key, self.settings.epochs))
@@ -75,9 +75,10 @@ class Learner:
 
 
 def clip_gradient(gradient: Weights, longest: Any) -> tuple[Weights, jax.Array]:
-    """Cut each network's gradient to the length `longest`, unless that is 0. Is it finite?
+    """The gradient with each network's norm at most `longest`, and whether it is finite.
 
-    Cut as one, the critic's would set the size of the policy's steps.
+    A `longest` of 0 sets no limit. If the networks were clipped together, the critic's gradient
+    would set the size of the policy's steps.
     """
 
     def clip(part: Any) -> tuple[Any, jax.Array]:

@@ -1,4 +1,4 @@
-"""Deal an iteration's steps into minibatches, the same ones on any number of devices."""
+"""Random minibatches of an iteration's steps, the same ones on any number of devices."""
 
 import math
 from typing import Any
@@ -11,14 +11,16 @@ from jaxes.settings.ppo import PPOSettings
 from jaxes.sharding.devices import Devices
 
 
-def deal(key: jax.Array, cards: int, minibatches: int, devices: Devices) -> jax.Array:
-    """The numbers below `cards`, as [minibatch, card].
+def minibatch_indices(
+    key: jax.Array, samples: int, minibatches: int, devices: Devices
+) -> jax.Array:
+    """The indices of so many samples, shuffled into [minibatch, sample].
 
-    Each block of consecutive numbers gives one, at random, to each minibatch. So none has to
-    cross between devices, and nothing long is sorted.
+    Each block of consecutive indices gives one, at random, to each minibatch. So no sample has to
+    move to another device, and no long array is sorted.
     """
     order_key, turn_key = jax.random.split(key)
-    blocks = cards // minibatches
+    blocks = samples // minibatches
     turns = jax.vmap(lambda key: jax.random.randint(key, (), 0, minibatches))(
         devices.keys(turn_key, blocks)
     )
@@ -27,22 +29,24 @@ def deal(key: jax.Array, cards: int, minibatches: int, devices: Devices) -> jax.
     return jnp.arange(blocks) * minibatches + places
 
 
-def take_steps(tree: Any, cards: jax.Array) -> Any:
-    """Single steps of [time, env, ...], numbered one environment after another: [1, card, ...]."""
+def take_steps(tree: Any, indices: jax.Array) -> Any:
+    """Single steps of [time, env, ...] as [1, sample, ...]. An index is env * unroll + time."""
 
     def take(x: jax.Array) -> jax.Array:
         steps, envs = x.shape[:2]
         flat = x.reshape(steps * envs, *x.shape[2:])
-        return flat.at[cards % steps * envs + cards // steps].get(mode="promise_in_bounds")[None]
+        return flat.at[indices % steps * envs + indices // steps].get(mode="promise_in_bounds")[
+            None
+        ]
 
     return jax.tree.map(take, tree)
 
 
 def check_sizes(settings: PPOSettings, recurrent: bool, devices: int) -> None:
-    """A recurrent network's minibatches hold whole environments. Others hold single steps."""
+    """Refuse sizes that do not divide. A recurrent network's sample is a whole unroll."""
     envs, minibatches = settings.num_envs, settings.minibatches
-    cards_each = 1 if recurrent else settings.unroll
-    unit = devices * minibatches // math.gcd(minibatches, cards_each)
+    samples_each = 1 if recurrent else settings.unroll
+    unit = devices * minibatches // math.gcd(minibatches, samples_each)
     if envs % unit == 0:
         return
     what = f"{envs} environments" + ("" if recurrent else f" of {settings.unroll} steps")

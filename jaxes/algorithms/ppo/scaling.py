@@ -14,8 +14,7 @@ _LEAST_STD = 1.0
 
 def moments_of(samples: Any, keep: jax.Array, devices: Devices) -> Moments:
     """Of every device's `samples`, whose leading axes are `keep`'s, where that is true."""
-    zeros = jax.tree.map(jnp.zeros_like, samples)
-    here = Moments(jnp.ones(keep.shape), samples, zeros).pooled(keep)
+    here = Moments.each(samples, keep.shape).pooled(keep)
     return devices.gather(here).pooled(jnp.ones(devices.count(), bool))
 
 

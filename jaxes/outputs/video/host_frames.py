@@ -36,6 +36,7 @@ class Watched(episode.Watched):
             yield (now := moment(0, obs, 0.0))
             for step in range(1, env.max_steps + 1):
                 action, carry = self._agent.act(now.obs, carry)
+                action = self._agent.policy.pack(action)
                 with _explained(env):
                     after = simulator.step(_ONLY_SLOT, np.asarray(action)[None])
                 yield (now := moment(step, after.obs, now.total_reward + float(after.reward[0])))

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxes.algorithms.ppo.minibatches import check_sizes, deal, take_steps
+from jaxes.algorithms.ppo.minibatches import check_sizes, minibatch_indices, take_steps
 from jaxes.errors import JaxesError
 from jaxes.settings.ppo import PPOSettings
 from jaxes.sharding.devices import Devices
@@ -16,7 +16,7 @@ from jaxes.sharding.devices import Devices
 @pytest.fixture(scope="module")
 def deals():
     keys = jax.random.split(jax.random.key(0), 2000)
-    return np.asarray(jax.jit(jax.vmap(lambda key: deal(key, 24, 4, Devices())))(keys))
+    return np.asarray(jax.jit(jax.vmap(lambda key: minibatch_indices(key, 24, 4, Devices())))(keys))
 
 
 def test_an_epoch_uses_every_step_once(deals):
