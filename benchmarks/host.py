@@ -180,8 +180,8 @@ def comparisons(on_cpu: bool) -> list[Comparison]:
 class Timed:
     """Simulators that add the CPU time of their steps and resets to a file in `folder`."""
 
-    def __init__(self, make: Callable[..., Any], folder: str, *arguments: Any) -> None:
-        simulators = make(*arguments)
+    def __init__(self, make: Callable[..., Any], folder: str, *args: Any, **options: Any) -> None:
+        simulators = make(*args, **options)
         self._seconds = np.memmap(f"{folder}/{os.getpid()}", float, "w+", shape=1).view(np.ndarray)
         self.step = functools.partial(self._timed, simulators.step)
         self.reset = functools.partial(self._timed, simulators.reset)

@@ -58,12 +58,12 @@ def run(arguments: argparse.Namespace) -> None:
     asked = Config.from_values(given)
     start_jax(asked.setup.x64)
 
-    from jaxes.envs import resolve_name
+    from jaxes.envs.registry import after_importing, resolve_name
     from jaxes.training.from_config import build_algorithm, resolve_algorithm
 
-    name, strategy = once(
-        lambda: (resolve_name(asked.setup.env), resolve_algorithm(asked.setup.algo))
-    )
+    # Only the command line may cause an import, and each process needs its own.
+    source = after_importing(flags["env"]) if "env" in flags else asked.setup.env
+    name, strategy = once(lambda: (resolve_name(source), resolve_algorithm(asked.setup.algo)))
     config = with_tuned(given | {"algo": strategy}, name)
     algo = build_algorithm(config)
 

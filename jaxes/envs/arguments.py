@@ -2,6 +2,7 @@
 
 import inspect
 import numbers
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,11 +11,23 @@ import numpy as np
 from jaxes.errors import JaxesError, unknown_name
 
 
+def _parameters(factory: Callable[..., Any]) -> list[inspect.Parameter]:
+    options: dict[str, Any] = {}
+    if sys.version_info >= (3, 14):  # which would evaluate names that only a type checker has
+        import annotationlib
+
+        options["annotation_format"] = annotationlib.Format.STRING
+    return list(inspect.signature(factory, **options).parameters.values())
+
+
 def keyword_defaults(factory: Callable[..., Any]) -> dict[str, Any]:
-    parameters = inspect.signature(factory).parameters.values()
-    return {
-        p.name: p.default for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
-    }
+    named = (p for p in _parameters(factory) if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL))
+    return {p.name: p.default for p in named}
+
+
+def takes_any(factory: Callable[..., Any]) -> bool:
+    """Whether it has `**kwargs`."""
+    return any(p.kind is p.VAR_KEYWORD for p in _parameters(factory))
 
 
 def check_arguments(env_name: str, args: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:

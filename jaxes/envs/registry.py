@@ -1,6 +1,7 @@
 """From a name or the user's object to an `Env`."""
 
 import importlib
+import re
 import sys
 from collections.abc import Iterable
 from types import ModuleType
@@ -43,7 +44,7 @@ def make_env(source: Any, **env_args: Any) -> Env:
         if env_args:
             raise JaxesError(f"{source} is already made; pass {', '.join(env_args)} with its name")
         return source
-    env = build_env(source, env_args)
+    env = build_env(after_importing(source), env_args)
     if env_args and isinstance(env, Env):
         for name, advice in env.idle_arguments().items():
             raise JaxesError(f"{env.name} argument {name} has no effect; {advice}")
@@ -63,6 +64,20 @@ def build_env(source: Any, env_args: dict[str, Any]) -> Env:
         f"cannot make an environment from a {type(source).__name__}; pass a name such as "
         "'brax:ant', a gymnax or brax environment, or a function that returns a gymnasium one"
     )
+
+
+def after_importing(source: Any) -> Any:
+    """Turn "gym:module:Id-v0" into "gym:Id-v0" by importing the module, as gymnasium does.
+
+    It runs code, so it is only for what the user has typed, never for a stored name.
+    """
+    if not (isinstance(source, str) and (parts := re.fullmatch(r"gym:(\w[\w.]*):(.+)", source))):
+        return source
+    try:
+        importlib.import_module(parts[1])
+    except ImportError as error:
+        raise JaxesError(f"cannot import {parts[1]} for {source}: {error}") from error
+    return f"gym:{parts[2]}"
 
 
 def resolve_name(source: str) -> str:

@@ -33,7 +33,7 @@ class Members(NamedTuple):
 
 class BlockPlayer:
     def __init__(self, simulators: Callable[[], Simulators], program: Program) -> None:
-        self._simulators, self._program = simulators(), program
+        self._new_simulators, self._simulators, self._program = simulators, simulators(), program
         with jax.enable_x64(program.x64):
             exported = jax.export.deserialize(bytearray(program.exported))
             shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in exported.in_avals]
@@ -44,22 +44,40 @@ class BlockPlayer:
         _, self._weights, news, obs = arguments
         self._news, *self._obs = map(_aligned, (news, *obs))
 
-    def __call__(self, sent: Members, members: np.ndarray, seeds: np.ndarray) -> Leaves:
-        """Play an episode for each of `members` and `seeds`: their accounts and last obs."""
+    def __call__(
+        self, sent: Members, members: np.ndarray, seeds: np.ndarray, first_slot: int | None
+    ) -> Leaves:
+        """The accounts and last observations, [row, turn, ...], of `seeds`, [row, turn].
+
+        Each row is one of `members`, which plays its seeds in turn on one simulator. Those are
+        the ones from `first_slot` on, or if that is None, new ones.
+        """
         with jax.enable_x64(self._program.x64), np.errstate(over="ignore"):
             if sent.rows is not None:
-                return self._play(self._make(*sent.arrays, sent.rows), members, seeds)
-            pairs = zip(sent.arrays, self._weights, strict=True)
-            padded = [_padded(x, like.shape) for x, like in pairs]
-            return self._play(jax.device_put(padded), members, seeds)
+                weights = self._make(*sent.arrays, sent.rows)
+            else:
+                pairs = zip(sent.arrays, self._weights, strict=True)
+                weights = jax.device_put([_padded(x, like.shape) for x, like in pairs])
+            simulators = self._new_simulators() if first_slot is None else self._simulators
+            turns = [self._play(simulators, first_slot or 0, weights, members, x) for x in seeds.T]
+        if first_slot is None:
+            simulators.close()
+        return [np.stack(parts, axis=1) for parts in zip(*turns, strict=True)]
 
     def close(self) -> None:
         self._simulators.close()
 
-    def _play(self, weights: Leaves, members: np.ndarray, seeds: np.ndarray) -> Leaves:
+    def _play(
+        self,
+        simulators: Simulators,
+        first: int,
+        weights: Leaves,
+        members: np.ndarray,
+        seeds: np.ndarray,
+    ) -> Leaves:
         accounts = [jax.numpy.array(x) for x in self._program.accounts]
         news, count, slots = self._news, len(seeds), np.arange(len(seeds))
-        obs = self._simulators.reset(slots, seeds)
+        obs = simulators.reset(first + slots, seeds)
         last_obs = [np.zeros_like(x[:count]) for x in self._obs]
         news[:], news[:count, SLOT], news[:count, MEMBER], news[count, SLOT] = 0, slots, members, -1
         while True:
@@ -74,7 +92,9 @@ class BlockPlayer:
                 if not (count := len(slots)):
                     return [np.array(x)[: len(seeds)] for x in accounts] + last_obs
                 news[:count], news[count, SLOT] = rows, -1
-            obs, news[:count, REWARD], terminated, truncated = self._simulators.step(slots, actions)
+            obs, news[:count, REWARD], terminated, truncated = simulators.step(
+                first + slots, actions
+            )
             news[:count, OVER] = terminated | truncated
 
 

@@ -5,12 +5,12 @@ import pickle
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn, Protocol
 
-import cloudpickle
 import numpy as np
 
 from jaxes.envs.protocol import Env
 from jaxes.envs.spaces import Box, Discrete, Space
 from jaxes.errors import JaxesError, check_count, check_range
+from jaxes.host import pickling
 
 Leaves = list[np.ndarray]  # the parts of observations, each [slot, ...]
 
@@ -27,7 +27,7 @@ class Stepped(NamedTuple):
 
 
 class Simulators(Protocol):
-    """Numbered simulators. An episode depends on its seed and its actions, and on nothing else."""
+    """Numbered simulators. Arrays are [slot, ...]."""
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> Leaves: ...
 
@@ -37,6 +37,14 @@ class Simulators(Protocol):
     def render(self, slot: int) -> Any: ...
 
     def close(self) -> None: ...
+
+
+class Resets(NamedTuple):
+    """How a simulator goes from one episode to the next."""
+
+    keeps_state: bool = False  # an episode depends on those that its simulator played before
+    reuse: bool = True  # or else each episode needs a new simulator
+    build_seconds: float = 0
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -50,6 +58,7 @@ class HostEnv(Env):
     simulators: Callable[..., Simulators]  # of `max_steps`, and perhaps `render_mode`
     least_block: int  # simulators that hide the cost of one call of the policy
     seconds_per_step: float  # in a video
+    probe: Callable[[int], Resets] | None = None  # of `max_steps`; it decides `simulators`' `reuse`
     is_custom: bool = False
     workers: int | None = None
     on_host: bool = True
@@ -60,7 +69,7 @@ class HostEnv(Env):
         if self.workers is not None:
             check_count("workers", self.workers)
         try:
-            cloudpickle.dumps(self.simulators)
+            pickling.dumps(self.simulators)
         except (pickle.PicklingError, RuntimeError, TypeError, ValueError) as error:
             raise JaxesError(
                 f"{self.name} cannot be sent to the workers ({one_line(error)}); "
@@ -93,5 +102,5 @@ def one_line(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())}".removesuffix(": ")
 
 
-def missing_extra(what: str, extra: str) -> JaxesError:
-    return JaxesError(f"{what} needs the {extra} extra; run: pip install 'jaxes[{extra}]'")
+def missing_extra(what: str, extra: str, needs: str = "") -> JaxesError:
+    return JaxesError(f"{what} needs the {extra} extra; run: pip install 'jaxes[{extra}]'{needs}")

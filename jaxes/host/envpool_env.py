@@ -1,5 +1,6 @@
 """envpool's simulators, which are written in C++."""
 
+import contextlib
 import functools
 import importlib.util
 from typing import Any
@@ -35,14 +36,13 @@ def names() -> list[str]:
 
 
 def from_name(name: str, args: dict[str, Any]) -> HostEnv:
-    settable = envpool.make_spec(name).config._asdict()
-    settable = {key: value for key, value in settable.items() if key not in _SET_BY_THE_POOL}
-    check_arguments(name, args, settable | POOL_ARGUMENTS)
     own = {key: value for key, value in args.items() if key not in POOL_ARGUMENTS}
-    try:
-        spec = envpool.make_spec(name, **own)
-    except (RuntimeError, TypeError, ValueError) as error:
-        raise JaxesError(f"cannot make {name}: {one_line(error)[:200]}") from error
+    defaults = own
+    with contextlib.suppress(JaxesError):  # a few have no spec without their arguments
+        defaults = _spec(name).config._asdict()
+    settable = {key: value for key, value in defaults.items() if key not in _SET_BY_THE_POOL}
+    check_arguments(name, args, settable | POOL_ARGUMENTS)
+    spec = _spec(name, **own)
     if spec.config.max_num_players > 1:
         raise JaxesError(f"{name} has several players; choose an environment with one")
     seen, limit = spec.gymnasium_observation_space, spec.config.max_episode_steps
@@ -56,12 +56,19 @@ def from_name(name: str, args: dict[str, Any]) -> HostEnv:
         args=recorded(args),
         observation_space=spaces.observation_space(seen),
         action_space=spaces.action_space(spec.gymnasium_action_space),
-        max_steps=limit if limit < 2**31 - 1 else STEPS_WITHOUT_A_LIMIT,
+        max_steps=limit if 0 < limit < 2**31 - 1 else STEPS_WITHOUT_A_LIMIT,
         simulators=functools.partial(EnvpoolSimulators, name, own),
         least_block=32,
         seconds_per_step=0.02,
         workers=args.get("workers"),
     )
+
+
+def _spec(name: str, /, **args: Any) -> Any:
+    try:
+        return envpool.make_spec(name, **args)
+    except (KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise JaxesError(f"cannot make {name}: {one_line(error)[:200]}") from error
 
 
 class EnvpoolSimulators:
@@ -122,4 +129,5 @@ class EnvpoolSimulators:
 
 
 def _has_channels_first(space: Any) -> bool:
-    return len(space.shape or ()) == 3 and space.shape[0] < space.shape[2]
+    is_box = isinstance(space, gymnasium.spaces.Box)
+    return is_box and len(space.shape) == 3 and space.shape[0] < space.shape[2]

@@ -14,7 +14,7 @@ from jaxes.host.block_program import block_program, member_program
 from jaxes.host.blocks import BlockPlayer, Members, Program
 from jaxes.host.callbacks import on_host, seeds_of
 from jaxes.host.env import Leaves
-from jaxes.host.pool import Resident
+from jaxes.host.pool import Resident, simulators_of
 from jaxes.host.remote import Remote, host_engine
 from jaxes.policies import Policy, RunningStats
 from jaxes.rollouts import memory
@@ -26,6 +26,7 @@ from jaxes.trees import choose
 # A core is estimated to take as long over this many weights as a round trip to an accelerator.
 MOST_WEIGHTS_IN_A_WORKER = {"cpu": float("inf"), "accelerator": 500_000}
 _BLOCK_BYTES = 2**23
+_BUILD_SECONDS = 0.5  # that a worker may spend on a block's simulators, if it keeps them
 
 
 class HostEvaluator(Evaluator):
@@ -76,7 +77,7 @@ class HostEvaluator(Evaluator):
                 maker = member_program(self.policy, recipe.make, given, self._is_own, self._slots)
             # Later calls of either kind share these workers' simulators.
             self._program = self._program._replace(members=maker)
-            self._players = self._resident()
+            vars(self).pop("_players", None)
 
         def of_members(members: slice, given: Leaves, rows: np.ndarray) -> Members:
             return Members(given, np.resize(rows[members], self._slots).astype(np.int32))
@@ -96,20 +97,32 @@ class HostEvaluator(Evaluator):
         self, of_members: Callable[..., Members], inputs: Any, population: int, seeds: jax.Array
     ) -> Episode:
         """`of_members(some, *inputs)` is what a worker needs to play those members."""
-        grid, players = (population, len(seeds)), self._players
+        grid, _ = (population, len(seeds)), self._program
         like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(grid + x.shape, x.dtype), self._start)
         shapes, tree = jax.tree.flatten((like._replace(last_obs=None), like.last_obs))
 
         def play(inputs: Any, seeds: np.ndarray) -> Episode:
-            members, episodes = np.indices(grid).reshape(2, -1)
+            players, (_, resets) = self._players, simulators_of(self.env)
+            if resets.keeps_state:  # each member has a simulator of its own, as in a plain loop
+                members, turns = np.arange(population), np.tile(seeds, (population, 1))
+                size = min(self._slots, -(-population // players.workers))
+                cuts = [slice(start, start + size) for start in range(0, population, size)]
+            else:
+                members, episodes = np.indices(grid).reshape(2, -1)
+                turns, most = seeds[episodes, None], self._slots
+                if resets.reuse and resets.build_seconds * most > _BUILD_SECONDS:
+                    most = max(1, int(_BUILD_SECONDS / resets.build_seconds))
+                cuts = list(blocks(len(members), players.workers, self.env.least_block, most))
 
             def call(block: slice, is_new: bool) -> tuple[Any, ...]:
                 first, last = members[block][[0, -1]]
                 theirs = of_members(slice(first, last + 1), *inputs)
-                return theirs, members[block] - first, seeds[episodes[block]]
+                # One agent alone is being scored, which must not depend on what came before.
+                slot = 0 if not resets.keeps_state else None if population == 1 else block.start
+                return theirs, members[block] - first, turns[block], slot
 
-            cuts = blocks(len(members), players.workers, self.env.least_block, self._slots)
-            results = players.run([functools.partial(call, block) for block in cuts])
+            calls = [functools.partial(call, block) for block in cuts]
+            results = players.run(calls, pinned=resets.keeps_state)
             leaves = [np.concatenate(parts) for parts in zip(*results, strict=True)]
             played, last_obs = tree.unflatten(
                 x.reshape(wanted.shape) for x, wanted in zip(leaves, shapes, strict=True)
@@ -120,7 +133,8 @@ class HostEvaluator(Evaluator):
 
     @functools.cached_property
     def _players(self) -> Resident:
-        return self._resident()
+        simulators, _ = simulators_of(self.env)
+        return Resident(self.env, functools.partial(BlockPlayer, simulators, self._program))
 
     @functools.cached_property
     def _program(self) -> Program:
@@ -129,10 +143,6 @@ class HostEvaluator(Evaluator):
             return block_program(
                 self.env, self.policy, weights, self._is_own, self._start, self._slots
             )
-
-    def _resident(self) -> Resident:
-        simulators = functools.partial(self.env.simulators, self.env.max_steps)
-        return Resident(self.env, functools.partial(BlockPlayer, simulators, self._program))
 
     @functools.cached_property
     def _is_own(self) -> list[bool]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxes.host.env import HostEnv, Leaves, Simulators, Stepped
-from jaxes.host.pool import Resident
+from jaxes.host.pool import Resident, simulators_of
 from jaxes.host.spaces import blank
 
 
@@ -28,7 +28,7 @@ class Fleet:
 
     def __init__(self, env: HostEnv, size: int) -> None:
         self._env, self.size = env, size
-        simulators = functools.partial(env.simulators, env.max_steps)
+        simulators, _ = simulators_of(env)
         self._resident = Resident(env, functools.partial(_Replayer, simulators))
         self._shares = np.array_split(np.arange(size), min(size, self._resident.workers))
         (actions,) = blank(env.action_space, size * env.max_steps)

@@ -1,18 +1,20 @@
 """gymnasium environments, by id or from the user's function."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import importlib.util
-import inspect
 import re
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.wrappers import NormalizeObservation, TimeLimit
 
-from jaxes.envs.arguments import check_arguments, keyword_defaults
+from jaxes.envs.arguments import check_arguments, keyword_defaults, takes_any
 from jaxes.errors import JaxesError
 from jaxes.host import spaces
 from jaxes.host.env import (
@@ -23,10 +25,13 @@ from jaxes.host.env import (
     one_line,
     recorded,
 )
-from jaxes.host.gym_simulators import GymSimulators, time_limits
+from jaxes.host.gym_simulators import GymSimulators, wrappers
+from jaxes.host.probe import probe
 
 _OURS = POOL_ARGUMENTS | {"reuse": False}
 _ATARI = "ale_py.env:AtariEnv"
+_LARGEST_COPIED = 2**20  # bytes; a larger argument is taken for data, which simulators share
+_BUILDING_BOX2D = " (it builds Box2D, so first install swig, as by apt install swig; uv needs none)"
 
 
 def names() -> list[str]:
@@ -44,7 +49,7 @@ def explain_absence(name: str) -> JaxesError | None:
         if int(name.rpartition("-v")[2]) < (newest.version or 0):
             return JaxesError(f"{name} is retired; its successor is 'gym:{newest.id}'")
     if not _has_atari() and (name.startswith("ALE/") or re.search(r"-v[045]$", name)) and not specs:
-        return missing_extra(f"{name} is not registered; if it is an Atari game, it", "gym")
+        return missing_extra(f"{name} is not registered; if it is an Atari game, it", "atari")
     return None
 
 
@@ -56,13 +61,19 @@ def from_name(name: str, args: dict[str, Any]) -> HostEnv:
 
             check_arguments(name, args, atari.arguments() | POOL_ARGUMENTS)
             make, max_steps = atari.maker(spec.kwargs | own)
-        return _describe(name, make, args, max_steps, reuse=True, least_block=2)
+        return dataclasses.replace(
+            _describe(name, make, args, max_steps),
+            simulators=functools.partial(GymSimulators, make, reuse=True),
+            probe=None,
+            least_block=2,
+        )
     with _explained(name):
         spec = _portable(spec)
     _check_arguments(name, args, spec.entry_point, {"max_episode_steps": 0})
     max_steps = own.pop("max_episode_steps", spec.max_episode_steps)
-    bare = dataclasses.replace(spec, max_episode_steps=None, order_enforce=False)
-    return _describe(name, functools.partial(_make, bare, **own), args, max_steps)
+    spec = dataclasses.replace(spec, max_episode_steps=max_steps, order_enforce=False)
+    make = functools.partial(_call, functools.partial(_make, spec), *_by_size(own))
+    return _describe(name, make, args, max_steps)
 
 
 def from_object(source: Any, args: dict[str, Any]) -> HostEnv | None:
@@ -76,15 +87,22 @@ def from_object(source: Any, args: dict[str, Any]) -> HostEnv | None:
         return None
     label = getattr(source, "__name__", type(source).__name__).strip("<>")
     _check_arguments(label, args, source, {})
-    make = functools.partial(_call, source, **_simulator_arguments(args))
+    make = functools.partial(_call, source, *_by_size(_simulator_arguments(args)))
     return dataclasses.replace(_describe(label, make, args, None), is_custom=True)
 
 
-def _call(source: Callable[..., Any], /, **arguments: Any) -> Any:
-    """A function that takes no `render_mode` may set one itself."""
-    if "render_mode" not in keyword_defaults(source) and not _takes_any(source):
-        arguments.pop("render_mode", None)
-    return source(**arguments)
+def _by_size(arguments: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    large = {k: v for k, v in arguments.items() if sys.getsizeof(v) > _LARGEST_COPIED}
+    return {k: v for k, v in arguments.items() if k not in large}, large
+
+
+def _call(
+    source: Callable[..., Any], copied: dict[str, Any], shared: dict[str, Any], /, **options: Any
+) -> Any:
+    """A simulator with arguments of its own. One that takes no `render_mode` may set it itself."""
+    if options and "render_mode" not in keyword_defaults(source) and not takes_any(source):
+        options = {}
+    return source(**copy.deepcopy(copied) | shared | options)
 
 
 def _portable(spec: EnvSpec) -> EnvSpec:
@@ -100,25 +118,17 @@ def _once_registered(spec: EnvSpec, make: Callable[..., Any], /, **arguments: An
     return make(**arguments)
 
 
-def _takes_any(creator: Callable[..., Any]) -> bool:
-    parameters = inspect.signature(creator).parameters.values()
-    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
-
-
-def _make(spec: EnvSpec, **arguments: Any) -> gymnasium.Env:
-    """`gymnasium.make` takes as long as several steps, and only these need it."""
-    if spec.additional_wrappers or arguments.get("render_mode"):
-        return gymnasium.make(spec, disable_env_checker=True, **arguments)
-    return spec.entry_point(**spec.kwargs | arguments)  # type: ignore[misc, operator]
+def _make(spec: EnvSpec, /, **arguments: Any) -> gymnasium.Env:
+    # The rollout counts steps itself, so only the spec's own wrappers need a `TimeLimit`.
+    limit = None if spec.additional_wrappers else -1
+    env = gymnasium.make(spec, limit, disable_env_checker=True, **arguments)
+    assert env.unwrapped.spec is not None
+    env.unwrapped.spec.max_episode_steps = spec.max_episode_steps
+    return env
 
 
 def _describe(
-    name: str,
-    make: Callable[..., Any],
-    args: dict[str, Any],
-    max_steps: int | None,
-    reuse: bool = False,
-    least_block: int = 16,
+    name: str, make: Callable[..., Any], args: dict[str, Any], max_steps: int | None
 ) -> HostEnv:
     with _explained(name):
         sample = make()
@@ -127,7 +137,13 @@ def _describe(
     if (spec := sample.unwrapped.spec) and spec.id in gymnasium.registry:
         make = functools.partial(_once_registered, _portable(gymnasium.registry[spec.id]), make)
     with contextlib.closing(sample):
-        limits = [limit._max_episode_steps for limit in time_limits(sample)]
+        if any(x.update_running_mean for x in wrappers(sample, NormalizeObservation)):
+            raise JaxesError(
+                f"{name} has a NormalizeObservation wrapper, whose running statistics would not "
+                "be saved with the agent; remove it and set normalize_obs, which does the same"
+            )
+        limits = [limit._max_episode_steps for limit in wrappers(sample, TimeLimit)]
+        reuse = args.get("reuse")
         return HostEnv(
             family="gym",
             name=f"gym:{name}",
@@ -137,8 +153,9 @@ def _describe(
             max_steps=min(limits, default=STEPS_WITHOUT_A_LIMIT)
             if max_steps is None
             else max_steps,
-            simulators=functools.partial(GymSimulators, make, args.get("reuse", reuse)),
-            least_block=least_block,
+            simulators=functools.partial(GymSimulators, make),
+            probe=None if reuse is False else functools.partial(probe, make, bool(reuse)),
+            least_block=16,
             seconds_per_step=1 / (sample.metadata.get("render_fps") or 30),
             workers=args.get("workers"),
         )
@@ -149,7 +166,7 @@ def _simulator_arguments(args: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_arguments(name: str, args: dict[str, Any], creator: Any, more: dict[str, Any]) -> None:
-    unchecked = dict.fromkeys(args) if _takes_any(creator) else {}
+    unchecked = dict.fromkeys(args) if takes_any(creator) else {}
     check_arguments(name, args, unchecked | keyword_defaults(creator) | more | _OURS)
 
 
@@ -160,8 +177,11 @@ def _explained(name: str) -> Iterator[None]:
     except JaxesError:
         raise
     except Exception as error:  # a simulator's constructor may raise anything
-        if getattr(error.__cause__ or error, "name", None) in ("Box2D", "cv2"):
-            raise missing_extra(name, "gym") from error
+        missing = getattr(error.__cause__ or error, "name", None)
+        if missing == "Box2D":
+            raise missing_extra(name, "gym", _BUILDING_BOX2D) from error
+        if missing in ("ale_py", "cv2"):
+            raise missing_extra(name, "atari") from error
         raise JaxesError(f"cannot make {name}: {one_line(error)}") from error
 
 

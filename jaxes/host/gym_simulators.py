@@ -12,13 +12,14 @@ from jaxes.host.worker import beat
 
 
 class GymSimulators:
-    """Unless it may `reuse` them, it makes a new simulator for each episode.
-
-    A seeded reset is not always enough: a used Box2D world orders its contacts differently.
-    """
+    """Unless it may `reuse` them, it makes a new simulator for each episode."""
 
     def __init__(
-        self, make: Callable[..., gymnasium.Env], reuse: bool, max_steps: int, **options: Any
+        self,
+        make: Callable[..., gymnasium.Env],
+        max_steps: int,
+        reuse: bool = False,
+        **options: Any,
     ) -> None:
         self._make, self._reuse, self._max_steps, self._options = make, reuse, max_steps, options
         self._envs: dict[int, gymnasium.Env] = {}
@@ -29,7 +30,7 @@ class GymSimulators:
             if slot in self._envs and not self._reuse:
                 self._envs.pop(slot).close()
             if slot not in self._envs:
-                env = self._envs[slot] = _with_limit(self._make(**self._options), self._max_steps)
+                env = self._envs[slot] = with_limit(self._make(**self._options), self._max_steps)
                 self._observation_space, self._action_space = (
                     env.observation_space,
                     env.action_space,
@@ -61,15 +62,15 @@ class GymSimulators:
             self._envs.popitem()[1].close()
 
 
-def time_limits(env: Any) -> list[Any]:
-    """The `TimeLimit` wrappers around an environment."""
+def wrappers[W](env: Any, kind: type[W]) -> list[W]:
+    """The wrappers of one kind around an environment."""
     if not isinstance(env, gymnasium.Wrapper):
         return []
-    return [env] * isinstance(env, gymnasium.wrappers.TimeLimit) + time_limits(env.env)
+    return [env] * isinstance(env, kind) + wrappers(env.env, kind)  # type: ignore[return-value]
 
 
-def _with_limit(env: gymnasium.Env, max_steps: int) -> gymnasium.Env:
+def with_limit(env: gymnasium.Env, max_steps: int) -> gymnasium.Env:
     """The rollout counts steps itself, so a shorter limit of the user's must give way."""
-    for limit in time_limits(env):
+    for limit in wrappers(env, gymnasium.wrappers.TimeLimit):
         limit._max_episode_steps = max(limit._max_episode_steps, max_steps)
     return env

@@ -3,6 +3,7 @@
 import atexit
 import collections
 import contextlib
+import functools
 import itertools
 import logging
 import os
@@ -15,10 +16,9 @@ from dataclasses import dataclass
 from multiprocessing.connection import wait
 from typing import Any
 
-import cloudpickle
-
 from jaxes.errors import JaxesError, check_count
-from jaxes.host.env import HostEnv
+from jaxes.host import pickling
+from jaxes.host.env import HostEnv, Resets, Simulators
 from jaxes.host.process import Process
 from jaxes.host.worker import BEAT_SECONDS, Done, Failed, Request
 from jaxes.sharding.cluster import own_cores
@@ -45,18 +45,28 @@ def default_workers() -> int:
 
 
 class Resident:
-    """A callable with a `close`, of which each worker makes and keeps its own."""
+    """A callable of which each worker makes and keeps its own. It may have a `close`."""
 
     def __init__(self, env: HostEnv, make: Callable[[], Any]) -> None:
         self.env, self.workers = env, env.workers or default_workers()
-        self.maker = cloudpickle.dumps(make)
+        self.maker = pickling.dumps(make)
         self.number = next(_numbers)
         _residents[self.number] = self
 
     def run(self, calls: Sequence[Call], pinned: bool = False) -> list[Any]:
-        """Each call's result. The next free worker takes a call, or if `pinned`, its own worker."""
+        """Each call's result. The next free worker takes a call; if `pinned`, they take turns."""
         with _lock:
             return _Round(self, calls, pinned).finish()
+
+
+def simulators_of(env: HostEnv) -> tuple[Callable[[], Simulators], Resets]:
+    """What makes a worker's simulators. The probe runs once, in a worker, since it may crash."""
+    make = functools.partial(env.simulators, env.max_steps)
+    if (probe := env.probe) is None:
+        return make, Resets()
+    if env not in _probed:
+        (_probed[env],) = Resident(env, lambda: probe).run([lambda is_new: (env.max_steps,)])
+    return functools.partial(make, reuse=_probed[env].reuse), _probed[env]
 
 
 @dataclass
@@ -85,13 +95,20 @@ class _Round:
         return self._results
 
     def _hand_out(self) -> None:
-        free = (place for place in range(self._resident.workers) if place not in self._busy)
-        places = list(self._waiting if self._pinned else itertools.islice(free, len(self._waiting)))
-        for place in places:  # all start before any is waited for
-            if place not in _processes:
-                _processes[place] = Process()
-        for place in places:
-            self._send(place, self._waiting.popleft())
+        workers = self._resident.workers
+        free = {place for place in range(workers) if place not in self._busy}
+        given = {}
+        for call in self._waiting:
+            if not free:
+                break
+            if (place := call % workers if self._pinned else min(free)) in free:
+                free.remove(place)
+                given[place] = call
+        for place in given.keys() - _processes.keys():  # all start before any is waited for
+            _processes[place] = Process()
+        for place, call in given.items():
+            self._waiting.remove(call)
+            self._send(place, call)
 
     def _send(self, place: int, call: int) -> None:
         resident, process = self._resident, _processes[place]
@@ -163,6 +180,7 @@ _lock = threading.RLock()
 _processes: dict[int, Process] = {}
 _numbers = itertools.count()
 _residents: weakref.WeakValueDictionary[int, Resident] = weakref.WeakValueDictionary()
+_probed: weakref.WeakKeyDictionary[HostEnv, Resets] = weakref.WeakKeyDictionary()
 # Without the lock: an interrupted program may still be in a round. A fork's child has no workers.
 atexit.register(_end_all)
 os.register_at_fork(after_in_child=_processes.clear)

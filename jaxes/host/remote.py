@@ -63,7 +63,7 @@ class Remote:
                 if not all(np.array_equal(a[stale], b[stale], equal_nan=True) for a, b in pairs):
                     log.warning(
                         "%s gave other observations when its episodes were replayed, so this run "
-                        "is not exact; draw its random numbers from self.np_random",
+                        "is not exact; its episodes depend on more than the seed of their reset",
                         self._env.name,
                     )
             return self._ticket(fleet), ()

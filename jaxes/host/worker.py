@@ -68,7 +68,7 @@ def _answer(parent: Channel) -> None:
         _next_beat = time.monotonic() + BEAT_SECONDS
         try:
             for number in request.unwanted:
-                residents.pop(number).close()
+                getattr(residents.pop(number), "close", lambda: None)()
             if request.source is not None:
                 sys.path[:], maker = request.source
                 residents[request.resident] = pickle.loads(maker)()

@@ -9,7 +9,7 @@ import jax
 import jaxes.algorithms.es as evolution
 from jaxes.algorithms.ppo import ppo
 from jaxes.algorithms.protocol import Algorithm
-from jaxes.envs import Env, make_env
+from jaxes.envs import Env, make_env, resolve_name
 from jaxes.errors import JaxesError, check_choice, unknown_name
 from jaxes.policies import NETWORKS, Network
 from jaxes.rollouts import ENGINES, with_horizon
@@ -34,7 +34,8 @@ def resolve_algorithm(name: str) -> str:
 
 
 def build_env(setup: Setup) -> Env:
-    return with_horizon(make_env(setup.env, **setup.env_args), setup.max_steps)
+    name = resolve_name(setup.env)  # which, unlike `make_env`, never imports a module
+    return with_horizon(make_env(name, **setup.env_args), setup.max_steps)
 
 
 def build_network(setup: Setup) -> Network:

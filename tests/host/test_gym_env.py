@@ -13,6 +13,8 @@ import jaxes
 from jaxes.envs import resolve_name
 from jaxes.host import spaces as conversion
 from jaxes.settings.resolve import with_tuned
+from jaxes.settings.run import Setup
+from jaxes.training.from_config import build_env
 from tests.host_envs import Walk
 
 ONE = np.zeros(1, int)
@@ -61,7 +63,7 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     )
     for name, extra in [
         ("gym:LunarLander-v3", "gym"),
-        ("ALE/Pong-v5", "gym"),
+        ("ALE/Pong-v5", "atari"),
         ("envpool:A", "envpool"),
     ]:
         with pytest.raises(jaxes.JaxesError, match=rf"pip install 'jaxes\[{extra}\]'"):
@@ -134,3 +136,25 @@ def test_tuned_settings_suit_the_observations(algo):
     assert policy("gym:Breakout-v0", policy="convgru") == ("convgru", True)
     assert policy("gym:Breakout-v0", env_args={"obs_type": "ram"}) == ("mlp", False)
     assert policy("gym:CartPole-v0") == ("mlp", False)
+
+
+@pytest.mark.parametrize("name", ["Play2048-v1", "BabyAI-GoToObj-v0", "Sudoku-v0", "FrozenLake-v1"])
+def test_envpool_observations_fit_their_space(name):
+    env = jaxes.make_env(f"envpool:{name}")
+    simulators, slots = env.simulators(env.max_steps), np.arange(2)
+    simulators.reset(slots, slots)
+    obs = simulators.step(slots, conversion.blank(env.action_space, 2)[0]).obs
+    assert [x.shape for x in obs] == [x.shape for x in conversion.blank(env.observation_space, 2)]
+
+
+def test_a_typed_name_imports_its_module_and_a_stored_one_never_does(tmp_path, monkeypatch):
+    register = "import gymnasium; gymnasium.register('Mine-v0', 'tests.host_envs:Walk')"
+    (tmp_path / "my_walks.py").write_text(register)
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(jaxes.JaxesError, match="unknown environment"):
+        build_env(Setup(env="gym:my_walks:Mine-v0"))
+    assert "my_walks" not in sys.modules
+    assert jaxes.make_env("gym:my_walks:Mine-v0").name == "gym:Mine-v0"
+    del gymnasium.registry["Mine-v0"], sys.modules["my_walks"]
+    with pytest.raises(jaxes.JaxesError, match="cannot import no_walks"):
+        jaxes.make_env("gym:no_walks:Mine-v0")

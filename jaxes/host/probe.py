@@ -1,0 +1,88 @@
+"""A test of what a gymnasium environment carries from one episode to the next."""
+
+import collections
+import contextlib
+import copy
+import pickle
+import random
+import time
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from jaxes.host.env import Resets
+from jaxes.host.gym_simulators import with_limit
+from jaxes.host.worker import beat
+
+_LARGEST_ARRAY = 2**20  # values; a larger attribute is taken for constant data
+_PLAIN = (int, float, str, bytes, np.generic, types.NoneType)
+
+
+def probe(make: Callable[[], gymnasium.Env], keep: bool, max_steps: int) -> Resets:
+    """Play the same seed and actions three times on one simulator, and compare.
+
+    Attributes are compared as well as results, because a counter may matter only much later.
+    `keep` forbids building a simulator for each episode.
+    """
+    started = time.monotonic()
+    with contextlib.closing(with_limit(make(), max_steps)) as env:
+        build_seconds = time.monotonic() - started
+        (_, first), (before, second), (after, third) = (_play(env, max_steps) for _ in range(3))
+        is_box2d = any(type(x).__name__ == "b2World" for x in vars(env.unwrapped).values())
+    if is_box2d:  # a used world orders its contacts differently, so only the resets can agree
+        first, second, third = (x[:1] for x in (first, second, third))
+    is_settled = before == after and second == third
+    # Made for one episode: it has used something up, and later ones end on their first step.
+    is_spent = is_settled and first != second and len(second) == 2
+    keeps_state = not (is_spent or (is_settled and first == second))
+    return Resets(keeps_state, keep or keeps_state or not (is_spent or is_box2d), build_seconds)
+
+
+def _play(env: gymnasium.Env, max_steps: int) -> tuple[list[bytes], list[bytes]]:
+    """The attributes after the reset, and what the reset and each step returned."""
+    actions = copy.deepcopy(env.action_space)
+    actions.seed(0)
+    results = [_digest(env.reset(seed=0)[0])]
+    attributes = list(_values(env))
+    with contextlib.suppress(Exception):  # a random action may be illegal
+        for _ in range(max_steps):
+            beat()
+            obs, reward, terminated, truncated, _ = env.step(actions.sample())
+            results.append(_digest((obs, reward)))
+            if terminated or truncated:
+                break
+    return attributes, results
+
+
+def _digest(value: Any) -> bytes:
+    return b"".join(_values(value))
+
+
+def _values(root: Any) -> Iterator[bytes]:
+    """Every number, text and random generator that can be reached from `root`."""
+    waiting, seen = [root], set()
+    while waiting:
+        x = waiting.pop()
+        if isinstance(x, _PLAIN):
+            yield repr(x).encode()
+        elif isinstance(x, np.ndarray):
+            yield b"%d" % hash(x.tobytes()) if x.size <= _LARGEST_ARRAY else b""
+        elif isinstance(x, np.random.Generator | np.random.RandomState | random.Random):
+            yield pickle.dumps(x) if not isinstance(x, random.SystemRandom) else b""
+        elif id(x) not in seen:
+            seen.add(id(x))
+            waiting.extend(_parts(x))
+
+
+def _parts(x: Any) -> Any:
+    if isinstance(x, gymnasium.wrappers.RecordEpisodeStatistics):  # its counts reach only `info`
+        return [x.env]
+    if isinstance(x, dict):
+        return x.values()
+    if isinstance(x, list | tuple | set | collections.deque):
+        return x
+    is_code = isinstance(x, type | types.ModuleType)
+    return () if is_code else getattr(x, "__dict__", {}).values()
