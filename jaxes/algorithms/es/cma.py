@@ -75,20 +75,26 @@ def _update_factor(
     factor: jax.Array, kept: jax.Array, weights: jax.Array, z: jax.Array, path: jax.Array
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """A S / scale, the path in the new coordinates, and the scale that keeps trace(C) fixed."""
-    rows = jnp.vstack([z, path])
-    span = _span(rows)
-    coordinates = (rows @ span).T
-    added, rotation = jnp.linalg.eigh((coordinates * weights) @ coordinates.T)
-    axes = span @ rotation
+    added, axes = principal_axes(jnp.vstack([z, path]), weights)
     least = jnp.finfo(factor.dtype).eps  # a huge population replaces C whole, and `kept` is 0
     kept = jnp.maximum(kept, least)
     added = jnp.maximum(added, least - kept)
     root, roots = jnp.sqrt(kept), jnp.sqrt(jnp.maximum(kept + added, least))
 
     moved = factor @ axes
-    scale = jnp.sqrt(kept + (added * moved * moved).sum() / len(factor))
+    # Measured, since the rounding error in an assumed trace grows as fast as C shrinks.
+    trace = kept * jnp.vdot(factor, factor) + (added * moved * moved).sum()
+    scale = jnp.sqrt(trace / len(factor))
     change = jnp.inner(moved * (added / (roots + root) / scale), axes)
     return root / scale * factor + change, axes @ (path @ axes / roots), scale
+
+
+def principal_axes(rows: jax.Array, weights: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The eigenvalues and eigenvectors of sum_i weights_i rows_i rows_i', within the rows' span."""
+    span = _span(rows)
+    coordinates = (rows @ span).T
+    values, rotation = jnp.linalg.eigh((coordinates * weights) @ coordinates.T)
+    return values, span @ rotation
 
 
 def _span(rows: jax.Array) -> jax.Array:

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from evosax import algorithms
 from evosax.algorithms.population_based.base import PopulationBasedAlgorithm
@@ -25,6 +26,7 @@ from jaxes.settings.es import ESSettings
 _OWN_STEP = (algorithms.DiscoveredES, algorithms.SimpleES, algorithms.xNES)
 # Their std is the length of a whole step, where sigma is the noise on each weight.
 _STD_IS_A_LENGTH = (algorithms.ASEBO, algorithms.GuidedES)
+_LEAST_RADIUS = 1 / 200  # of the widest, as in evosax
 # params_path would unpickle a file that a config names.
 _NOT_PASSED_ON = ("population_size", "solution", "metrics_fn", "params_path")
 
@@ -103,14 +105,17 @@ def _build(
     safe = settings.mutation != "plain"
     unit = 0 if safe else math.sqrt(size) if issubclass(algorithm, _STD_IS_A_LENGTH) else 1
     first = sigma(jnp.int32(0))
+    # Gradientless descent tries a ladder of radii, whose root mean square is to be sigma.
+    ladder = _LEAST_RADIUS + (1 - _LEAST_RADIUS) * 2 ** (-np.arange(population) / 5)
+    widest = first / float(np.sqrt(np.mean(ladder**2)))
 
     # What sigma means to each algorithm, under the names that its constructor or params use.
     values = {
         "std_schedule": lambda generation: unit * sigma(generation),
         "std_init": first,
         "scale_factor": first,
-        "radius_max": first,
-        "radius_min": first / 200,
+        "radius_max": widest,
+        "radius_min": widest * _LEAST_RADIUS,
         "sampling_fn": lambda key: first * jax.random.normal(key, (size,)),
     }
     if optimizer is not None:

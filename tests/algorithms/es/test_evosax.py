@@ -4,6 +4,7 @@ import numpy as np
 import optax
 import pytest
 from evosax import algorithms
+from scipy.linalg import expm
 
 from tests.algorithms.es.probes import (
     KEY,
@@ -54,12 +55,45 @@ def test_the_users_own_subclass_runs():
 
 @pytest.mark.parametrize(
     "strategy",
-    ["xnes", "asebo", "guided-es", "iamalgam-full", "simple-ga", "random-search"],
+    "xnes asebo guided-es iamalgam-full iamalgam-univariate gradientless-descent simple-ga "
+    "random-search".split(),
 )
-def test_sigma_is_about_the_noise_on_each_weight(strategy):
+def test_sigma_is_the_first_noise_on_each_weight(strategy):
     search = search_of(strategy, SIZE, sigma=0.01)
-    members = jax.jit(lambda: search.ask(KEY, search.init(KEY, START))[0].drawn)()
-    assert 0.006 < members.std(0).mean() < 0.015
+    first = jax.vmap(lambda key: search.ask(key, search.init(key, START))[0].drawn)
+    members = jax.jit(first)(jax.random.split(KEY, 400))
+    np.testing.assert_allclose(members.std((0, 1)), 0.01, rtol=0.1)
+
+
+@pytest.mark.parametrize("strategy", ["xnes", "iamalgam-full", "ma-es", "cma-es"])
+def test_a_full_matrix_solves_a_rotated_ellipsoid_and_stays_there(strategy):
+    rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(10, 10)))[0]
+    depth = lambda x: -(1e6 ** jnp.linspace(0, 1, 10) * (rotation @ x) ** 2).sum()
+    _, (_, fitness) = quick_climb(
+        search_of(strategy, 10, sigma=0.5), depth, jnp.full(10, 3.0), 2500
+    )
+    assert fitness[1200:].min() > -1e-8
+
+
+def test_xnes_multiplies_by_the_matrix_exponential():
+    search = search_of("xnes", SIZE, sigma=0.3)
+    state = search.init(KEY, START).replace(B=jax.random.normal(KEY, (SIZE, SIZE)))
+    after, (members, fitness) = generation(search, jnp.sum, KEY, state)
+    z = np.linalg.solve(np.float64(state.B), np.float64(members - START).T / 0.3).T
+    weights = np.asarray(search.params.weights)[np.argsort(np.argsort(-fitness))]
+    gradient = z.T * weights @ z
+    gradient -= np.trace(gradient) / SIZE * np.eye(SIZE)
+    expected = np.asarray(state.B) @ expm(float(search.params.lr_B) / 2 * gradient)
+    np.testing.assert_allclose(after.B, expected, atol=1e-4)
+    np.testing.assert_allclose(after.mean, START + weights @ (members - START), atol=1e-4)
+
+
+def test_guided_es_can_follow_its_own_last_step():
+    search = search_of("guided-es", SIZE, sigma=0.01, strategy_args={"alpha": 0.0})
+    _, (members, _) = quick_climb(search, jnp.sum, START, 2)
+    step, noise = np.diff(members.mean(1), axis=0)[0], members[1] - members[1].mean(0)
+    along = np.abs(noise @ step) / np.linalg.norm(step)
+    np.testing.assert_allclose(along, np.linalg.norm(noise, axis=1), atol=1e-4)
 
 
 @pytest.mark.parametrize("strategy", ["cma-es", "sep-cma-es", "discovered-es", "mr15-ga"])
