@@ -2,6 +2,7 @@
 
 import jaxes
 
+jaxes.join_cluster()  # under mpirun or srun, all processes make one run
 for name in ("CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Acrobot-v1"):
     env = jaxes.make_env(name)
     algo = jaxes.es(env, jaxes.MLP(hidden=(16,)), "cma-es", population=64, episodes=10)

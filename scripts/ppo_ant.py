@@ -4,6 +4,7 @@ import jaxes
 
 ITERATIONS = 500
 
+jaxes.join_cluster()  # under mpirun or srun, all processes make one run
 env = jaxes.make_env("brax:ant")
 algo = jaxes.ppo(
     env,

@@ -10,6 +10,7 @@ import jaxes
 from jaxes.settings.es import MUTATIONS
 
 out = Path(sys.argv[1] if len(sys.argv) > 1 else "runs/mutations")
+jaxes.join_cluster()  # under mpirun or srun, all processes make one run
 env = jaxes.make_env("Acrobot-v1")
 runs = []
 for mutation in MUTATIONS:

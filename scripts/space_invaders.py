@@ -9,6 +9,7 @@ parser.add_argument("--trial", action="store_true", help="two generations of sho
 parser.add_argument("--out", metavar="DIR", help="a folder for the run")
 args = parser.parse_args()
 
+jaxes.join_cluster()  # under mpirun or srun, all processes make one run
 env = jaxes.make_env("gym:SpaceInvaders-v0", obs_type="rgb", size=128, stack=1)
 algo = jaxes.es(
     env,

@@ -27,7 +27,7 @@ def join_processes(flags: dict[str, Any]) -> Callable[[Callable[[], Any]], Any]:
     The function that comes back runs another in process 0 alone, and gives all its result.
     """
     place = [flags.pop(name) for name in _FLAGS]
-    if find_launch(*place) is None:
+    if not any(place) and find_launch(*place) is None:
         return lambda act: act()
 
     from jaxes.sharding.cluster import join_cluster

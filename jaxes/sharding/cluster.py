@@ -1,7 +1,6 @@
 """Join other processes with `jax.distributed`."""
 
 import contextlib
-import importlib.util
 import os
 import socket
 import zlib
@@ -15,11 +14,17 @@ from jax.experimental import multihost_utils
 
 from jaxes.errors import JaxesError
 from jaxes.settings.machine import allowed_cores
-from jaxes.sharding.launch import LOOPBACK, Launch, find_launch
+from jaxes.sharding.launch import LOOPBACK, detection_method, find_launch
 
 # JAX's own would keep the others waiting 100 and 300 seconds for a process that has died.
 _TIMEOUTS: dict[str, Any] = {"heartbeat_timeout_seconds": 20, "shutdown_timeout_seconds": 30}
-_sharing_cores = [1]
+
+
+class _Membership:
+    """What `join_cluster` has found out about this process."""
+
+    alone = False  # whatever a launcher says
+    sharing_cores = 1  # how many processes may run on the same cores
 
 
 def join_cluster(
@@ -31,18 +36,19 @@ def join_cluster(
 
     Args:
         coordinator: HOST:PORT of process 0, or "auto" for a TPU pod.
-        processes: how many there are in all.
+        processes: how many there are in all. 1 keeps a launcher's processes apart.
         process_id: which one this is, from 0.
     """
     launch = find_launch(coordinator, processes, process_id)
     if launch is None or jax.distributed.is_initialized():
+        _Membership.alone = launch is None
         return
     # That service would take over SIGTERM, on which a run saves itself.
     jax.config.update("jax_enable_preemption_service", False)
     try:
         jax.distributed.initialize(
             *launch,
-            cluster_detection_method=_detection(launch),
+            cluster_detection_method=detection_method(launch),
             coordinator_bind_address=launch.coordinator if launch.is_local else None,
             **_TIMEOUTS,
         )
@@ -52,12 +58,23 @@ def join_cluster(
         _keep_collectives_on_loopback()
     place = np.uint32(zlib.crc32(f"{socket.gethostname()} {sorted(allowed_cores())}".encode()))
     with _without_stdout():  # Gloo announces each connection
-        _sharing_cores[0] = int((multihost_utils.process_allgather(place) == place).sum())
+        _Membership.sharing_cores = int((multihost_utils.process_allgather(place) == place).sum())
+
+
+def check_joined() -> None:
+    """Refuse to train in one of a launcher's processes alone, since all would do the same work."""
+    if _Membership.alone or jax.distributed.is_initialized():
+        return
+    if launch := find_launch(None, None, None):
+        raise JaxesError(
+            f"this is one of {launch.processes} processes, which would each train a copy; start the "
+            "script with jaxes.join_cluster() for one run, or join_cluster(processes=1) for many"
+        )
 
 
 def own_cores() -> int:
     """This process's share of the cores that it may run on."""
-    return max(1, len(allowed_cores()) // _sharing_cores[0])
+    return max(1, len(allowed_cores()) // _Membership.sharing_cores)
 
 
 @contextlib.contextmanager
@@ -70,18 +87,6 @@ def _without_stdout() -> Iterator[None]:
     finally:
         os.dup2(stdout, 1)
         os.close(stdout)
-
-
-def _detection(launch: Launch) -> str | None:
-    if launch.coordinator is not None:
-        return "deactivate"
-    if "OMPI_COMM_WORLD_SIZE" not in os.environ:
-        return None
-    if importlib.util.find_spec("mpi4py") is not None:
-        return "mpi4py"
-    if "OMPI_MCA_orte_hnp_uri" not in os.environ:
-        raise JaxesError("Open MPI 5 does not say where rank 0 is; install jaxes[mpi]")
-    return "ompi"
 
 
 def _keep_collectives_on_loopback() -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
 from jaxes.errors import JaxesError
+from jaxes.sharding.cluster import check_joined
 
 _AXIS = "jaxes_devices"
 SHARED, DIVIDED = PartitionSpec(), PartitionSpec(_AXIS)
@@ -26,7 +27,8 @@ class Devices:
 
     @classmethod
     def choose(cls, mesh: Mesh | None, axis_name: Any, one_per_process: bool = False) -> "Devices":
-        """By default, every device."""
+        """The devices for an algorithm's `mesh` and `axis_name`. By default, every device."""
+        check_joined()
         if axis_name is not None:
             if mesh is not None:
                 raise JaxesError("axis_name replaces mesh; pass one or the other")
