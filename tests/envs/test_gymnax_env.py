@@ -2,10 +2,14 @@ import gymnax
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
+from flax import struct
+from gymnax.environments import environment
 from gymnax.wrappers.purerl import FlattenObservationWrapper
 
 import jaxes
 from jaxes.envs import Discrete
+from jaxes.envs.registry import build_env
 from tests.toy_envs import Clock, Panel
 
 KEY = jax.random.key(0)
@@ -49,3 +53,39 @@ def test_a_wrapper_is_not_passed_by():
 def test_dict_spaces():
     space = jaxes.make_env(Panel()).observation_space
     assert (space["light"], space["dials"].shape) == (Discrete(3), (2, 2))
+
+
+def test_a_field_that_nothing_reads_is_refused():
+    with pytest.raises(jaxes.JaxesError, match="masscart has no effect; set total_mass instead"):
+        jaxes.make_env("CartPole-v1", masscart=100)
+    with pytest.raises(jaxes.JaxesError, match="colour has no effect.* are max_steps.*, delay$"):
+        jaxes.make_env((Delayed(), DelayedParams()), colour=3)
+    jaxes.make_env((Delayed(), DelayedParams()), delay=3.0, max_steps_in_episode=5)
+    assert build_env("CartPole-v1", {"masscart": 100}).max_steps == 500  # for stored runs
+
+
+@struct.dataclass
+class DelayedParams(environment.EnvParams):
+    delay: float = 1.0
+    colour: int = 0
+
+
+@struct.dataclass
+class DelayedState(environment.EnvState):
+    queue: tuple
+    colour: int
+
+
+class Delayed(Clock):
+    """`delay` reaches the reward at the fourth step; `colour` is only kept and reported."""
+
+    def reset_env(self, key, params):
+        return jnp.zeros(1), DelayedState(0, (0.0, 0.0, 0.0, params.delay), params.colour)
+
+    def step_env(self, key, state, action, params):
+        state = state.replace(time=state.time + 1, queue=(*state.queue[1:], 0.0))
+        return jnp.zeros(1), state, state.queue[0], False, {"colour": params.colour}
+
+
+def test_gymnax_keeps_its_constructors_where_jaxes_looks():
+    assert callable(gymnax.registration._registry["CartPole-v1"])

@@ -1,7 +1,6 @@
 """Configure an evosax algorithm from jaxes's settings."""
 
 import dataclasses
-import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +17,7 @@ from jaxes.algorithms.es.evosax_repairs import REPAIRED, weights_by_rank
 from jaxes.algorithms.es.evosax_search import EvosaxSearch, MutatedGA
 from jaxes.algorithms.es.shaping import SHAPINGS
 from jaxes.algorithms.es.strategy import Schedule
-from jaxes.envs.arguments import check_arguments, keyword_defaults
+from jaxes.envs.arguments import check_arguments, keyword_defaults, takes_any
 from jaxes.errors import JaxesError
 from jaxes.settings.es import ESSettings
 
@@ -150,6 +149,6 @@ def _constructor(algorithm: type) -> dict[str, Any]:
     accepted: dict[str, Any] = {}
     for ancestor in algorithm.__mro__:
         accepted = keyword_defaults(ancestor) | accepted
-        if inspect.getfullargspec(ancestor).varkw is None:
+        if not takes_any(ancestor):
             break
     return {key: value for key, value in accepted.items() if key not in _NOT_PASSED_ON}
