@@ -57,7 +57,8 @@ def build_env(source: Any, env_args: dict[str, Any]) -> Env:
         family, name = resolve_name(source).split(":", 1)
         return _family(family).from_name(name, env_args)
     # An object of a family that nobody has imported cannot exist.
-    for family in [prefix for prefix in FAMILIES if FAMILIES[prefix].library in sys.modules]:
+    imported = [prefix for prefix in FAMILIES if FAMILIES[prefix].library in sys.modules]
+    for family in (*imported, "gymnax"):  # Craftax follows gymnax without importing it
         if env := _family(family).from_object(source, env_args):
             return env
     raise JaxesError(

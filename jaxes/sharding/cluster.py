@@ -67,8 +67,9 @@ def check_joined() -> None:
         return
     if launch := find_launch(None, None, None):
         raise JaxesError(
-            f"this is one of {launch.processes} processes, which would each train a copy; start the "
-            "script with jaxes.join_cluster() for one run, or join_cluster(processes=1) for many"
+            f"this is one of {launch.processes} processes, which would each train a copy; start "
+            "the script with jaxes.join_cluster() for one run, or with "
+            "jaxes.join_cluster(processes=1) for one each"
         )
 
 

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import struct
-from gymnax.environments import environment
+from gymnax.environments import environment, spaces
 from gymnax.wrappers.purerl import FlattenObservationWrapper
 
 import jaxes
@@ -58,7 +58,7 @@ def test_dict_spaces():
 def test_a_field_that_nothing_reads_is_refused():
     with pytest.raises(jaxes.JaxesError, match="masscart has no effect; set total_mass instead"):
         jaxes.make_env("CartPole-v1", masscart=100)
-    with pytest.raises(jaxes.JaxesError, match="colour has no effect.* are max_steps.*, delay$"):
+    with pytest.raises(jaxes.JaxesError, match=r"colour has no effect.* are max_steps.*, delay$"):
         jaxes.make_env((Delayed(), DelayedParams()), colour=3)
     jaxes.make_env((Delayed(), DelayedParams()), delay=3.0, max_steps_in_episode=5)
     assert build_env("CartPole-v1", {"masscart": 100}).max_steps == 500  # for stored runs
@@ -81,6 +81,9 @@ class Delayed(Clock):
 
     def reset_env(self, key, params):
         return jnp.zeros(1), DelayedState(0, (0.0, 0.0, 0.0, params.delay), params.colour)
+
+    def action_space(self, params):
+        return spaces.Discrete(2)
 
     def step_env(self, key, state, action, params):
         state = state.replace(time=state.time + 1, queue=(*state.queue[1:], 0.0))

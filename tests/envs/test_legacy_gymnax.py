@@ -24,6 +24,11 @@ class Params:
     goal: int = 9
 
 
+@struct.dataclass
+class NoParams:
+    pass
+
+
 class Walk:
     """Like Craftax, it shares no class with gymnax. It sees the number of steps taken."""
 
@@ -87,8 +92,8 @@ def episode(env):
         (Walk(), {}, 6, (6, 12, 6, False, True)),
         (Walk(), {"goal": 3}, None, (3, 6, 3, True, False)),
         (Tenfold(Walk()), {}, None, (4, 8, 40, False, True)),
-        ((Untimed(), object()), {}, None, (6, 6, 6, True, False)),
-        ((Untimed(), object()), {}, 2, (2, 2, 2, False, True)),
+        ((Untimed(), NoParams()), {}, None, (6, 6, 6, True, False)),
+        ((Untimed(), NoParams()), {}, 2, (2, 2, 2, False, True)),
         ((Untimed(), environment.EnvParams(5)), {}, None, (5, 5, 5, False, True)),
     ],
 )
