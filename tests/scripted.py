@@ -6,8 +6,10 @@ import json
 
 import jax
 import jax.numpy as jnp
+import msgspec
 
 import jaxes
+from jaxes.algorithms.protocol import Successor
 from jaxes.policies import Agent, Policy
 from jaxes.rollouts import Engine
 from jaxes.settings.es import ESSettings
@@ -85,7 +87,13 @@ class Scripted:
         bonus = self.seed_bonus * dense["kernel"][0, 0]
         return jnp.full(keys.shape, self._score(dense["bias"][0].astype(int)) + bonus)
 
-    def restarted(self):
+    @property
+    def successor(self):
+        if self.settings.restarts:
+            return Successor(lambda metrics: metrics["stalled"], self._restarted, "stalled")
+        return None
+
+    def _restarted(self):
         population, restarts = 2 * self.settings.population, self.settings.restarts - 1
         settings = ESSettings(population=population, restarts=restarts)
         return dataclasses.replace(self, settings=settings)
@@ -100,9 +108,10 @@ def age(agent):
 
 
 def rows(folder):
-    """The log without its times, which no two runs share."""
+    """The log's line for each iteration, without the times, which no two runs share."""
     lines = (folder / "metrics.jsonl").read_text().splitlines()
-    return [{k: v for k, v in json.loads(line).items() if k != "seconds"} for line in lines]
+    log = [row for row in map(json.loads, lines) if row["iteration"]]
+    return [{k: v for k, v in row.items() if k not in ("seconds", "seeds_at_once")} for row in log]
 
 
 def bits(folder):
@@ -111,4 +120,4 @@ def bits(folder):
 
     saved = checkpoints.latest(folder / "checkpoints")
     arrays = jax.tree.map(lambda x: x.tobytes(), (saved.state, saved.best, saved.agent))
-    return dataclasses.replace(saved.progress, seconds=0), arrays, saved.agent_return
+    return msgspec.structs.replace(saved.progress, seconds=0), arrays, saved.agent_return

@@ -1,6 +1,7 @@
 """What the training loop needs of an algorithm."""
 
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     import jax
@@ -57,8 +58,16 @@ class Algorithm(Protocol):
         """An agent's return on each of `keys` [episode], on the training engine. It is pure."""
 
 
-class Restartable(Algorithm, Protocol):
-    """An algorithm whose metrics hold `stalled`. When that is true, the loop starts it anew."""
+class Successor(NamedTuple):
+    """Another algorithm that takes over in mid-run, from a fresh state whose shapes may differ.
 
-    def restarted(self) -> "Restartable":
-        """The same search with a larger population, and one restart fewer left."""
+    An algorithm that has one offers it as its `successor`. The best agent so far is kept.
+    """
+
+    is_due: Callable[[dict[str, "jax.Array"]], "jax.Array"]  # from an iteration's metrics
+    build: Callable[[], Algorithm]
+    reason: str  # for the user
+
+
+def successor_of(algo: Algorithm) -> Successor | None:
+    return getattr(algo, "successor", None)

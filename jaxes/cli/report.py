@@ -45,9 +45,10 @@ def print_end(algo: "Algorithm", results: Sequence["Result"]) -> None:
     scores = []
     for result in results:
         label = f"seed {result.seed}: " if len(results) > 1 else ""
+        shared = f", with {result.seeds_at_once} seeds at once" * (result.seeds_at_once > 1)
         print(
             f"{label}{_ENDINGS[result.stopped_by]} after {result.iteration:,} iterations, "
-            f"{result.env_steps:,} steps and {result.seconds:,.1f} s",
+            f"{result.env_steps:,} steps and {result.seconds:,.1f} s{shared}",
             flush=True,
         )
         scores.append(jaxes.evaluate(result.agent, algo.env))

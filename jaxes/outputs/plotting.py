@@ -49,8 +49,10 @@ def plot(
 
     figure = Figure(figsize=(10, 4), layout="constrained")
     panels = figure.subplots(1, len(_AXES), sharey=True)
+    default_labels = []
     for group in groups:
         curves = [_read_curve(folder, metric) for folder in group.seeds.values()]
+        default_labels.append(_label(group, at_once=int(max(c[2].max() for c in curves))))
         for column, panel in enumerate(panels):
             x, mean, margin = _combined([(curve[column], curve[-1]) for curve in curves])
             (line,) = panel.plot(x, mean, linewidth=1.3, marker="o" if len(x) == 1 else "")
@@ -68,7 +70,7 @@ def plot(
     figure.suptitle(", ".join(environments), parse_math=False)
     # Set afterwards, since a legend would read $ as mathematics and drop a name that starts with _.
     legend = panels[-1].legend(panels[-1].lines, ["run"] * len(groups), loc="lower right")
-    for text, label in zip(legend.get_texts(), labels or map(_label, groups), strict=True):
+    for text, label in zip(legend.get_texts(), labels or default_labels, strict=True):
         text.set(text=label, parse_math=False)
     if path is not None:
         with replacing(path) as partial:
@@ -94,20 +96,23 @@ def _grouped(folders: list[RunFolder]) -> list[_Group]:
     return groups
 
 
-def _label(group: _Group) -> str:
+def _label(group: _Group, at_once: int) -> str:
     name = group.names[0] + (", ..." if len(group.names) > 1 else "")
     seeds = f", {len(group.seeds)} seeds" if len(group.seeds) > 1 else ""
-    return f"{name} ({group.config.setup.algo}{seeds})"
+    shared = f", timed {at_once} at once" if at_once > 1 else ""
+    return f"{name} ({group.config.setup.algo}{seeds}{shared})"
 
 
 def _read_curve(folder: RunFolder, metric: str) -> np.ndarray:
-    """Steps, seconds and the metric, [3, point]."""
+    """Steps, seconds, the seeds that shared those seconds, and the metric, [4, point]."""
     names: dict[str, object] = {}
     points = []
     for row in metrics.read(folder.metrics_file):
         names |= row
         if row.get(metric) is not None:
-            points.append([row[name] for name in (*_AXES, metric)])
+            points.append(
+                [*(row[axis] for axis in _AXES), row.get("seeds_at_once", 1), row[metric]]
+            )
     if names and metric not in {*names, *_METRICS}:
         raise unknown_name("metric", metric, names)
     if not points:

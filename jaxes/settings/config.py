@@ -1,8 +1,6 @@
 """All the settings of a run, and the flat TOML file that holds them."""
 
 import dataclasses
-import io
-import json
 import tomllib
 import typing
 from collections.abc import Mapping
@@ -15,8 +13,18 @@ import tomli_w
 from jaxes.errors import JaxesError, unknown_name
 from jaxes.settings.es import ESSettings
 from jaxes.settings.ppo import PPOSettings
-from jaxes.settings.run import NETWORK_FIELDS, LoopSettings, Setup
+from jaxes.settings.run import NETWORK_FIELDS, RESUMABLE, LoopSettings, Setup
 from jaxes.settings.values import convert, storable
+
+# Engines differ by rounding only, and `init_from` has no effect once there is a checkpoint.
+_FREE_TO_CHANGE = (*RESUMABLE, "engine", "init_from")
+# Characters that break a file which looks right.
+_PASTED = {
+    "\0": "it holds null bytes, as UTF-16 does; save it with the encoding UTF-8",
+    "\N{NO-BREAK SPACE}": "it holds no-break spaces, as text from a web page does; retype them",
+    "\N{ZERO WIDTH SPACE}": "it holds zero-width spaces, as text from a web page does; remove them",
+    "\N{LEFT DOUBLE QUOTATION MARK}": 'it holds curly quotes; retype them as "',
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,18 @@ class Config:
     def values(self) -> dict[str, Any]:
         return vars(self.setup) | vars(self.loop) | self.algorithm
 
+    def fixed_values(self) -> dict[str, Any]:
+        """The values that must stay the same throughout a run, as a file holds them."""
+        return storable({k: v for k, v in self.values().items() if k not in _FREE_TO_CHANGE})
+
+    def first_change(self, fixed_values: Mapping[str, Any]) -> str | None:
+        """The first of another config's `fixed_values` that differs here, as "x = was, not now"."""
+        now = self.fixed_values()
+        for name, was in fixed_values.items():
+            if now.get(name) != was:
+                return f"{name} = {was!r}, not {now.get(name, 'absent')!r}"
+        return None
+
     def with_loop(self, **changes: Any) -> "Config":
         return dataclasses.replace(self, loop=dataclasses.replace(self.loop, **changes))
 
@@ -66,16 +86,18 @@ def settings_class(algo: str) -> type:
 def read_values(path: Path) -> dict[str, Any]:
     """The keys of a config file, which may be spelt as flags are."""
     try:
-        data = path.read_bytes()
+        text = path.read_text(encoding="utf-8-sig")
+        table = tomllib.loads(text)
     except OSError as error:
         raise JaxesError(f"cannot read the config file {path}: {error.strerror}") from None
-    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()
-    try:
-        table = tomllib.loads(text)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise JaxesError(
+            f"{path} is not UTF-8 text (see line {line}); save it with the encoding UTF-8"
+        ) from None
     except tomllib.TOMLDecodeError as error:
-        fix = 'write lines such as env = "CartPole-v1"'
-        if "\N{NO-BREAK SPACE}" in text:
-            fix = "it holds no-break spaces, as text from a web page does; retype them"
+        fixes = (fix for character, fix in _PASTED.items() if character in text)
+        fix = next(fixes, 'write lines such as env = "CartPole-v1"')
         raise JaxesError(f"{path} is not valid TOML: {error}; {fix}") from None
     values = {key.replace("-", "_"): value for key, value in table.items()}
     if len(values) < len(table):

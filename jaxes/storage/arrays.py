@@ -11,14 +11,18 @@ from jaxes.trees import is_key
 
 Arrays = dict[str, Any]
 
+# An array's stored name is fixed: it is its path in the state when it was first stored. A field
+# that has been renamed or moved since has a line here, from its path now to its stored one.
+STORED_AS: dict[str, str] = {}
+
 
 def to_arrays(tree: Any) -> Arrays:
-    """Leaves by their path, with keys as their raw data. Empty leaves are left out."""
+    """A tree's leaves by stored name, with keys as their raw data. Empty leaves are left out."""
     arrays = {}
     for path, leaf in jax.tree.leaves_with_path(tree):
         leaf = jnp.asarray(leaf)
         if leaf.size:
-            arrays[jax.tree_util.keystr(path)] = jax.random.key_data(leaf) if is_key(leaf) else leaf
+            arrays[_stored_name(path)] = jax.random.key_data(leaf) if is_key(leaf) else leaf
     return arrays
 
 
@@ -28,12 +32,19 @@ def from_arrays(arrays: Mapping[str, Any], like: Any) -> Any:
     def leaf(path: Any, wanted: Any) -> jax.Array:
         if not wanted.size:
             return jnp.zeros(wanted.shape, wanted.dtype)
-        array = arrays[jax.tree_util.keystr(path)]
+        array = arrays[_stored_name(path)]
         if is_key(wanted):
             return jax.random.wrap_key_data(array)
         return jnp.asarray(array, wanted.dtype)
 
     return jax.tree.map_with_path(leaf, like)
+
+
+def _stored_name(path: Any) -> str:
+    for length in range(len(path), 0, -1):
+        if stored := STORED_AS.get(jax.tree_util.keystr(path[:length])):
+            return stored + jax.tree_util.keystr(path[length:])
+    return jax.tree_util.keystr(path)
 
 
 def check_shapes(stored: Mapping[str, Any], wanted: Mapping[str, Any], problem: str) -> None:

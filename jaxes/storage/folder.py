@@ -11,14 +11,16 @@ from pathlib import Path
 
 from jaxes.errors import JaxesError
 from jaxes.settings.config import Config, read_values
+from jaxes.storage import manifests, migrations
 
 PathLike = str | os.PathLike[str]
 
 
 class RunFolder:
-    """It holds no path to itself, so it can be moved."""
+    """A run's folder on disk. Nothing in it records its location, so it can be moved."""
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, whole: "RunFolder | None" = None) -> None:
+        self.whole = whole or self  # for one seed of a run, the folder of them all
         self.path = Path(path).expanduser()
         self.config_file = self.path / "config.toml"
         self.metrics_file = self.path / "metrics.jsonl"
@@ -45,17 +47,20 @@ class RunFolder:
 
     @property
     def resume_command(self) -> str:
-        return f"jaxes resume {shlex.quote(str(self.path))}"
+        return f"jaxes resume {shlex.quote(str(self.whole.path))}"
 
     def read_config(self) -> Config:
+        """The run's config. One that no longer describes the checkpoints is refused."""
         if not self.config_file.is_file():
             cause = "it holds no config.toml" if self.path.is_dir() else "there is no such folder"
             raise JaxesError(f"{self} is not a run: {cause}; give the --out of `jaxes train`")
-        values = read_values(self.config_file)
+        values = migrations.upgrade_settings(read_values(self.config_file))
         try:
-            return Config.from_values(values)
+            config = Config.from_values(values)
+            self._check_unedited(config)
         except JaxesError as error:
             raise JaxesError(f"{self.config_file}: {error}") from None
+        return config
 
     def write_config(self, config: Config) -> None:
         self._partial_config.write_text(config.to_toml(), encoding="utf-8")
@@ -66,7 +71,14 @@ class RunFolder:
         """Each seed's own folder and config. For a single seed they are these."""
         if config.loop.seeds == 1:
             return [(self, config)]
-        return [(RunFolder(self.path / f"seed-{own.loop.seed}"), own) for own in config.by_seed()]
+        return [
+            (RunFolder(self.path / f"seed-{own.loop.seed}", self), own) for own in config.by_seed()
+        ]
+
+    def has_begun(self) -> bool:
+        """Whether any seed has logged an iteration."""
+        logs = [self.metrics_file, *self.path.glob(f"seed-*/{self.metrics_file.name}")]
+        return any(log.exists() and log.stat().st_size for log in logs)
 
     def check_unused(self) -> None:
         if self.path.exists() and not self.path.is_dir():
@@ -80,7 +92,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """The right to write here. The system takes it back if the process dies."""
+        """Hold the lock on writing here. The system releases it if the process dies."""
         import filelock  # slow to import, and --help does not need it
 
         lock = filelock.FileLock(self._lock_file, blocking=False)
@@ -97,7 +109,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def created(self, config: Config) -> Iterator[None]:
-        """A new run, locked. If it fails before its first iteration, it leaves nothing."""
+        """Create a run and lock it. One that fails before its first iteration leaves nothing."""
         existed = self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
         with self.locked():
@@ -106,16 +118,31 @@ class RunFolder:
                 self.write_config(config)
                 yield
             except BaseException:
-                runs = [folder for folder, _ in self.seed_runs(config)]
-                if not any(folder._has_metrics() for folder in runs):
-                    for folder in runs:
+                if not self.has_begun():
+                    for folder, _ in self.seed_runs(config):
                         if folder is not self:
                             folder._discard(keep_folder=False)
                     self._discard(keep_folder=existed)
                 raise
 
-    def _has_metrics(self) -> bool:
-        return self.metrics_file.exists() and self.metrics_file.stat().st_size > 0
+    def _check_unedited(self, config: Config) -> None:
+        configs = {run.checkpoints: own for run, own in self.seed_runs(config)}
+        for root in (self.checkpoints, *sorted(self.path.glob("seed-*/checkpoints"))):
+            sound = filter(None, map(manifests.read, manifests.newest_first(root)))
+            if (manifest := next(sound, None)) is None:
+                continue
+            if root not in configs:
+                raise JaxesError(
+                    f"seed and seeds leave out the run in {root.parent}; undo the edit"
+                )
+            stored = manifest.get("settings")  # format 1 has none
+            if stored and (
+                change := configs[root].first_change(migrations.upgrade_settings(stored))
+            ):
+                raise JaxesError(
+                    f"the checkpoint was trained with {change}; undo the edit, and to train with "
+                    "other settings, start a new run from this one with --init-from"
+                )
 
     def _discard(self, keep_folder: bool) -> None:
         """Remove what a run writes, and nothing else."""

@@ -1,8 +1,8 @@
-"""metrics.jsonl: one line of JSON for each iteration."""
+"""metrics.jsonl: one line of JSON for each iteration, after one for the start."""
 
-import itertools
 import json
 import logging
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,8 @@ from typing import Any
 from jaxes.errors import JaxesError
 
 Row = dict[str, Any]
+
+_LONGEST_LINE = 2**20  # bytes
 
 log = logging.getLogger(__name__)
 _encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
@@ -20,18 +22,29 @@ def append(path: Path, rows: Sequence[Row]) -> None:
         file.writelines(_encode(row) + "\n" for row in rows)
 
 
-def cut_after(path: Path, iteration: int) -> None:
-    """Drop the lines that came after a checkpoint, which the resume will write again."""
+def replace_last(path: Path, row: Row) -> None:
+    with path.open("r+b") as file:
+        start = file.seek(max(0, file.seek(0, os.SEEK_END) - _LONGEST_LINE))
+        file.seek(start + file.read().rfind(b"\n", 0, -1) + 1)
+        file.write(_encode(row).encode() + b"\n")
+        file.truncate()
+
+
+def cut_after(path: Path, iteration: int) -> Row | None:
+    """Drop the lines after a checkpoint, which a resume writes again. Gives the checkpoint's."""
     path.touch()
     with path.open("r+b") as file:
-        kept = size = 0
-        for line in itertools.islice(file, iteration):
-            if not line.endswith(b"\n") or _is_after(line, iteration):
+        last: Row = {"iteration": 0}
+        size = 0
+        for line in file:
+            row = _row_or(last, line)
+            if last["iteration"] == iteration or row["iteration"] > iteration or line[-1:] != b"\n":
                 break
-            kept, size = kept + 1, size + len(line)
+            last, size = row, size + len(line)
         file.truncate(size)
-    if kept < iteration:
-        log.warning("%s holds only %d of the run's %d lines so far", path, kept, iteration)
+    if last["iteration"] < iteration:
+        log.warning("%s ends at iteration %d of %d so far", path, last["iteration"], iteration)
+    return last if last["iteration"] == iteration else None
 
 
 def read(path: Path) -> Iterator[Row]:
@@ -47,8 +60,10 @@ def read(path: Path) -> Iterator[Row]:
                     raise JaxesError(f"line {number} of {path} is not JSON; remove it") from None
 
 
-def _is_after(line: bytes, iteration: int) -> bool:
+def _row_or(default: Row, line: bytes) -> Row:
+    """The row on `line`, or `default` if the line is damaged."""
     try:
-        return bool(json.loads(line)["iteration"] > iteration)
+        row = json.loads(line)
+        return row if isinstance(row["iteration"], int) else default
     except (ValueError, KeyError, TypeError):
-        return False
+        return default

@@ -1,13 +1,13 @@
 """`jaxes.train`, `train_seeds` and `resume`."""
 
 import contextlib
+import itertools
 import logging
-import time
 from typing import Any
 
 import jax
 
-from jaxes.algorithms.protocol import Algorithm
+from jaxes.algorithms.protocol import Algorithm, successor_of
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import Agent
 from jaxes.rollouts import worker_errors
@@ -19,7 +19,7 @@ from jaxes.storage.folder import PathLike, RunFolder
 from jaxes.training.from_config import build_algorithm, describe
 from jaxes.training.loading import load, to_agent
 from jaxes.training.loop import Loop
-from jaxes.training.multiprocess import steppers, together
+from jaxes.training.multiprocess import SharedPrograms, in_every_process
 from jaxes.training.record import Record
 from jaxes.training.result import Result
 from jaxes.training.stopping import Stopping
@@ -82,7 +82,7 @@ def train_seeds(
         with contextlib.nullcontext() if folder is None else folder.created(config):
             return _run(algo, config, folder, agent, callback, progress, stopping)
 
-    return together(algo, lead)
+    return in_every_process(algo, lead)
 
 
 def resume(
@@ -112,7 +112,7 @@ def resume(
             _check_same(config, given)
             return _run(built, given, folder, None, callback, progress, stopping)
 
-    results = together(built, lead)
+    results = in_every_process(built, lead)
     return results if config.loop.seeds > 1 else results[0]
 
 
@@ -126,20 +126,17 @@ def _run(
     stopping: Stopping,
 ) -> list[Result]:
     with contextlib.ExitStack() as stack, worker_errors():
-        records = _open_records(config, folder, stack)
+        # A successor changes the state's shapes, so such seeds take turns.
+        at_once = 1 if successor_of(algo) else config.loop.seeds
+        records = _open_records(config, folder, at_once, stack)
         if agent is None and any(record.saved is None for record in records):
             agent, _ = _starting_agent(algo, config.setup.init_from)
         watchers = stack.enter_context(contextlib.closing(Watchers(records, callback, progress)))
-        # A restart changes the state's shapes, so such seeds take turns.
-        in_turn = bool(config.algorithm.get("restarts"))
-        groups = [[record] for record in records] if in_turn else [records]
-        stepper = steppers(algo, len(groups[0]), config.loop.eval_episodes)
-        for group in groups:
+        programs = SharedPrograms(algo, at_once, config.loop.eval_episodes)
+        for group in itertools.batched(records, at_once):
             if all(record.ending for record in group):
                 continue
-            started = time.monotonic()
-            loop = Loop(stepper, group, agent)
-            log.info("compiled in %.1f s", time.monotonic() - started)
+            loop = Loop(programs, list(group), agent)
             watchers.start()
             with stopping:
                 loop.run(watchers, stopping)
@@ -153,16 +150,16 @@ def _run(
 
 
 def _open_records(
-    config: Config, folder: RunFolder | None, stack: contextlib.ExitStack
+    config: Config, folder: RunFolder | None, at_once: int, stack: contextlib.ExitStack
 ) -> list[Record]:
     if folder is None:
-        return [Record(own.loop, None) for own in config.by_seed()]
+        return [Record(own, None, at_once) for own in config.by_seed()]
     records = []
     for run, own in folder.seed_runs(config):
         if run is not folder:
             run.path.mkdir(exist_ok=True)
             stack.enter_context(run.locked())
-        records.append(Record(own.loop, run))
+        records.append(Record(own, run, at_once))
     done = min(record.progress.iteration for record in records)
     if config.loop.iterations < done:
         raise JaxesError(
@@ -188,14 +185,12 @@ def _starting_agent(
 
 
 def _check_same(stored: Config, given: Config) -> None:
-    # Engines differ by rounding only, and another machine may need the other one.
-    now = given.values()
-    for name, was in stored.values().items():
-        if name != "engine" and was is not None and now.get(name) != was:
-            raise JaxesError(
-                f"the run has {name} = {was!r}, not {now.get(name)!r}; resume it as it began, "
-                "or start a new run from its agent with init_from"
-            )
+    kept = {name: was for name, was in stored.fixed_values().items() if was != "none"}
+    if change := given.first_change(kept):
+        raise JaxesError(
+            f"the run has {change}; resume it as it began, "
+            "or start a new run from its agent with init_from"
+        )
 
 
 def _check_not_failed(records: list[Record]) -> None:
@@ -226,4 +221,5 @@ def _result(algo: Algorithm, record: Record, stopping: Stopping) -> Result:
         progress.seconds,
         record.ending or str(stopping.reason),
         None if record.folder is None else record.folder.path,
+        record.seeds_at_once,
     )

@@ -1,4 +1,4 @@
-"""Many iterations, and the evaluations among them, in one call that Python stays out of."""
+"""A burst: many iterations, and the evaluations among them, in one compiled call."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,46 +9,53 @@ import jax.numpy as jnp
 from jaxes.storage.arrays import Arrays
 from jaxes.trees import choose
 
-LONGEST_CHUNK = 256
+LONGEST_BURST = 256
 
 
 class Plan(NamedTuple):
-    count: Any  # iterations to run, at most LONGEST_CHUNK
+    count: Any  # iterations to run, at most LONGEST_BURST
     first_evaluation: Any  # after how many of them; with 0 and no count, it only evaluates
     eval_every: Any
-    target_return: Any  # an evaluation that reaches it ends the chunk
+    target_return: Any  # an evaluation that reaches it ends the burst
+
+
+IDLE = Plan(count=0, first_evaluation=1, eval_every=1, target_return=float("inf"))
+ONLY_EVALUATE = IDLE._replace(first_evaluation=0)
 
 
 class Iterations(NamedTuple):
     state: Arrays
     done: Any
-    metrics: dict[str, Any]  # [LONGEST_CHUNK], of which the first `done` count
+    metrics: dict[str, Any]  # [LONGEST_BURST], of which the first `done` count
     failed: Any  # in the next iteration every member failed, and `state` is from before it
-    stalled: Any
+    handed_over: Any  # the algorithm's successor is due
 
 
 class Evaluations(NamedTuple):
-    made: Any  # [LONGEST_CHUNK + 1], by how many iterations came before
+    made: Any  # [LONGEST_BURST + 1], by how many iterations came before
     returns: Any  # likewise; NaN where one is not finite
     best: Arrays  # the agent with the highest return; of equals, the latest
     best_return: Any
 
 
-def run_chunk(
-    step: Callable[[Arrays], tuple[Arrays, dict[str, jax.Array]]],
+def run_burst(
+    step: Callable[[Arrays], tuple[Arrays, dict[str, jax.Array], Any]],
     evaluate: Callable[[Arrays], tuple[Arrays, jax.Array]],
     state: Arrays,
     plan: Plan,
 ) -> tuple[Iterations, Evaluations]:
-    """One program serves every plan, so the bits do not depend on how a run is cut into chunks."""
+    """Follow `plan`. `step` gives the next state, its metrics, and whether a successor is due.
+
+    One program serves every plan, so the bits do not depend on how a run is cut into bursts.
+    """
     step, evaluate = jax.jit(step), jax.jit(evaluate)  # traced once, for shapes and for the loops
 
     def iterate(run: Iterations) -> Iterations:
-        state, metrics = step(run.state)
-        failed, stalled = metrics["all_failed"], jnp.asarray(metrics.get("stalled", False))
+        state, metrics, due = step(run.state)
+        failed = metrics["all_failed"]
         columns = {name: past.at[run.done].set(metrics[name]) for name, past in run.metrics.items()}
         state = choose(failed, run.state, state)
-        return Iterations(state, run.done + ~failed, columns, failed, stalled & ~failed)
+        return Iterations(state, run.done + ~failed, columns, failed, due & ~failed)
 
     def judge(run: Iterations, past: Evaluations) -> Evaluations:
         # Untied from `past`, XLA would move the evaluation out of its loop, and always run it.
@@ -62,25 +69,25 @@ def run_chunk(
         )
 
     def goes_on(run: Iterations, until: jax.Array) -> jax.Array:
-        return (run.done < jnp.minimum(until, plan.count)) & ~run.failed & ~run.stalled
+        return (run.done < jnp.minimum(until, plan.count)) & ~run.failed & ~run.handed_over
 
     def to_next_evaluation(carry: tuple[Any, ...]) -> tuple[Any, ...]:
         _, due, run, judged = carry
         run = jax.lax.while_loop(lambda run: goes_on(run, due), iterate, run)
-        # A search that is about to be dropped gets its chance to be the best.
-        wanted = (run.done == due) | run.stalled
+        # An algorithm that is about to be replaced gives its agent a chance to be the best.
+        wanted = (run.done == due) | run.handed_over
         # A loop of one pass or none. Under vmap, a `cond` would evaluate every time.
         judged = jax.lax.while_loop(
             lambda past: wanted & ~past.made[run.done], lambda past: judge(run, past), judged
         )
         more = goes_on(run, plan.count) & ~(judged.best_return >= plan.target_return)
-        return more, run.done + jnp.minimum(plan.eval_every, LONGEST_CHUNK + 1), run, judged
+        return more, run.done + jnp.minimum(plan.eval_every, LONGEST_BURST + 1), run, judged
 
     metrics, agent = jax.eval_shape(step, state)[1], jax.eval_shape(evaluate, state)[0]
     del metrics["all_failed"]
-    columns = {name: jnp.zeros(LONGEST_CHUNK, x.dtype) for name, x in metrics.items()}
+    columns = {name: jnp.zeros(LONGEST_BURST, x.dtype) for name, x in metrics.items()}
     run = Iterations(state, jnp.int32(0), columns, jnp.bool_(False), jnp.bool_(False))
-    slots, blank = LONGEST_CHUNK + 1, jax.tree.map(jnp.zeros_like, agent)
+    slots, blank = LONGEST_BURST + 1, jax.tree.map(jnp.zeros_like, agent)
     judged = Evaluations(
         jnp.zeros(slots, bool), jnp.zeros(slots), blank, jnp.full((), jnp.nan, float)
     )

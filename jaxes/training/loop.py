@@ -1,124 +1,117 @@
-"""The training loop: advance, evaluate, log, save."""
+"""The training loop: advance, log, show, save."""
 
 import logging
 import time
-from collections.abc import Callable
+from typing import Any
 
+import jax
 import numpy as np
 
 from jaxes.policies import Agent
-from jaxes.storage.arrays import Arrays, check_shapes
+from jaxes.storage.arrays import Arrays
 from jaxes.storage.metrics import Row
-from jaxes.training.burst import LONGEST_CHUNK
-from jaxes.training.programs import Stepper
+from jaxes.training.burst import IDLE, LONGEST_BURST, ONLY_EVALUATE, Evaluations, Iterations, Plan
+from jaxes.training.programs import Programs
 from jaxes.training.record import Record
 from jaxes.training.stopping import Stopping
 from jaxes.training.watchers import Watchers
 
-_CHUNK_SECONDS = 0.25  # how long a signal or the progress bar waits
+_BURST_SECONDS = 0.25  # how long a signal or the progress bar waits
 
 log = logging.getLogger(__name__)
 
 
 class Loop:
-    """Seeds that share one vmapped step. Each keeps its own count, and ends when it is done."""
+    """The loop over seeds that share one vmapped step. Each ends when it is done."""
 
-    def __init__(
-        self, steppers: Callable[[int], Stepper], records: list[Record], agent: Agent | None
-    ) -> None:
-        """`steppers(n)` is the algorithm after n restarts."""
-        self._steppers, self._records = steppers, records
+    def __init__(self, programs: Programs, records: list[Record], agent: Agent | None) -> None:
+        """Load or make the first states, and compile. Seeds with no checkpoint start at `agent`."""
+        self._programs, self._records = programs, records
         self._seeds = [record.settings.seed for record in records]
-        self._stepper = steppers(records[0].progress.restarts)
+        self._burst_length = 1
         self._states = self._first_states(agent)
-        self._chunk_length = 1
-        for record in records:
+        is_new = [record.progress.iteration == 0 for record in records]
+        judged = self._burst([ONLY_EVALUATE if new else IDLE for new in is_new])[1]
+        log.info("compiled in %.1f s", programs.compile_seconds)
+        for index, record in enumerate(records):
             record.rewind_log()
-        if agent is not None:
-            self._save()  # so that a resume does not need the run that the agent came from
+            if is_new[index]:
+                record.begin(_of_seed(judged, index))
+            if agent is not None and not record.saved:  # so a resume does not need `agent`
+                record.save(_of_seed(self._states, index), _of_seed(judged, index))
+            elif record.saved and record.saved.settings is None and record.best:
+                # The checkpoint cannot tell whether its best return was earned on this task.
+                record.rescore(programs.score(record.best, record.settings.seed))
 
     def run(self, watchers: Watchers, stopping: Stopping) -> None:
-        saved_at = self._counted_at = time.monotonic()
-        while any(record.ending is None for record in self._records):
-            logged = self._advance()
+        saved_at = self._counted_at = self._clock()
+        while True:
+            new_rows = self._advance()
+            self._finish(everyone=bool(stopping.reason))
             try:
-                for record, rows in logged:
-                    watchers.show(record, rows)
+                watchers.show(dict(zip(self._records, new_rows, strict=True)))
             except BaseException:
-                self._save()  # the user's callback stopped, not the run
+                self._finish(everyone=True)  # the user's callback failed, not the run
                 raise
-            if stopping.reason:
-                break
-            if time.monotonic() - saved_at >= self._records[0].settings.checkpoint_seconds:
-                saved_at = time.monotonic()
-                self._save_on_the_way()
-        self._save()
+            if stopping.reason or all(record.ending for record in self._records):
+                return self._finish(everyone=True)
+            if self._clock() - saved_at >= self._records[0].settings.checkpoint_seconds:
+                saved_at = self._clock()
+                self._save()
 
-    def _advance(self) -> list[tuple[Record, list[Row]]]:
-        plans = [record.plan(self._chunk_length) for record in self._records]
-        started = time.monotonic()
-        run, judged = self._stepper.advance(self._states, self._seeds, plans)
-        now = time.monotonic()
-        self._states = run.state
-        # An iteration slows as episodes lengthen, so the chunks grow only step by step.
-        fitting = int(_CHUNK_SECONDS * run.done.max() / max(now - started, 1e-9))
-        self._chunk_length = max(1, min(fitting, 4 * self._chunk_length, LONGEST_CHUNK))
+    def _advance(self) -> list[list[Row]]:
+        started = self._clock()
+        run, judged = self._burst([record.plan(self._burst_length) for record in self._records])
+        now = self._clock()
+        # An iteration slows as episodes lengthen, so the bursts grow only step by step.
+        fitting = int(_BURST_SECONDS * run.done.max() / max(now - started, 1e-9))
+        self._burst_length = max(1, min(fitting, 4 * self._burst_length, LONGEST_BURST))
         seconds, self._counted_at = now - self._counted_at, now
+        if not judged.made.any():
+            judged = judged._replace(best={})  # no agent need leave the device
+        return [
+            record.add(*_of_seed((run, judged), index), seconds)
+            for index, record in enumerate(self._records)
+        ]
 
-        logged = []
-        for lane, record in enumerate(self._records):
-            record.failed |= bool(run.failed[lane])
-            if done := run.done[lane]:
-                rows = record.count({k: x[lane, :done] for k, x in run.metrics.items()}, seconds)
-                for after in np.flatnonzero(judged.made[lane]):
-                    rows[after - 1]["eval_return"] = record.evaluated(judged.returns[lane, after])
-                if judged.made[lane].any():
-                    record.consider(_lane(judged.best, lane), judged.best_return[lane])
-                record.log(rows)
-                logged.append((record, rows))
-        if run.stalled.any():
-            self._restart()
-        return logged
-
-    def _restart(self) -> None:
-        (record,) = self._records  # a restart changes the state's shapes, so it is never vmapped
-        record.progress.restarts += 1
-        log.info("the search stalled at iteration %d; restarting", record.progress.iteration)
-        self._stepper = self._steppers(record.progress.restarts)
-        self._states = self._stepper.init(self._seeds, record.progress.restarts, None)
-        self._chunk_length, self._counted_at = 1, time.monotonic()
-
-    def _save_on_the_way(self) -> None:
-        """On a host simulator an evaluation takes seconds, so the best agent so far is kept."""
-        if not self._stepper.algo.env.on_host or any(r.ending or not r.best for r in self._records):
-            return self._save()
-        for lane, record in enumerate(self._records):
-            record.save(_lane(self._states, lane), record.best, np.nan)
+    def _finish(self, everyone: bool) -> None:
+        """Evaluate and save the seeds that have ended, or every one."""
+        due = [not r.is_saved and (everyone or bool(r.ending)) for r in self._records]
+        if any(due):
+            judged = self._evaluate()
+            for index in np.flatnonzero(due):
+                self._records[index].finish(*_of_seed((self._states, judged), index))
 
     def _save(self) -> None:
-        if all(record.is_saved for record in self._records):
-            return
-        judged = self._stepper.evaluate(self._states, self._seeds)
-        for lane, record in enumerate(self._records):
+        """An evaluation can take seconds, so one is made only for a seed with no best agent yet."""
+        judged = None if all(record.best for record in self._records) else self._evaluate()
+        for index, record in enumerate(self._records):
             if not record.is_saved:
-                agent, score = _lane(judged.best, lane), judged.best_return[lane]
-                record.save(_lane(self._states, lane), agent, score)
+                record.save(*_of_seed((self._states, judged), index))
+
+    def _evaluate(self) -> Evaluations:
+        return self._burst([ONLY_EVALUATE] * len(self._records))[1]
+
+    def _burst(self, plans: list[Plan]) -> tuple[Iterations, Evaluations]:
+        self._states, run, judged = self._programs.advance(self._states, self._seeds, plans)
+        return run, judged
+
+    def _clock(self) -> float:
+        return time.monotonic() - self._programs.compile_seconds
 
     def _first_states(self, agent: Agent | None) -> Arrays:
         fresh: Arrays = {}
         if any(record.saved is None for record in self._records):
-            fresh = self._stepper.init(self._seeds, 0, agent)
-        states = []
-        for lane, record in enumerate(self._records):
-            states.append(_lane(fresh, lane) if record.saved is None else record.saved.state)
-            check_shapes(
-                states[-1],
-                self._stepper.state_shapes,
-                "the checkpoint does not fit the run's settings ({}); undo any edit of config.toml",
-            )
-        return {name: np.stack([state[name] for state in states]) for name in states[0]}
+            fresh = self._programs.init(self._seeds, agent)
+        states = [
+            record.saved.state if record.saved else _of_seed(fresh, index)
+            for index, record in enumerate(self._records)
+        ]
+        for state in states:
+            self._programs.check_fit(state)
+        return jax.tree.map(lambda *arrays: np.stack(arrays), *states)
 
 
-def _lane(arrays: Arrays, lane: int) -> Arrays:
-    """One seed's part, on the host, where it belongs to no device."""
-    return {name: np.array(np.asarray(array)[lane]) for name, array in arrays.items()}
+def _of_seed(tree: Any, index: int | np.integer) -> Any:
+    """One seed's part of arrays [seed, ...], copied to NumPy, where it belongs to no device."""
+    return jax.tree.map(lambda array: np.array(np.asarray(array)[index]), tree)

@@ -1,75 +1,156 @@
-"""An algorithm as two compiled programs, which serve one seed or many at once."""
+"""An algorithm as compiled programs, which serve one seed or many at once."""
 
-from collections.abc import Callable
+import contextlib
+import functools
+import logging
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxes.algorithms.protocol import Algorithm
+from jaxes.algorithms.protocol import Algorithm, successor_of
+from jaxes.errors import JaxesError
 from jaxes.policies import Agent
 from jaxes.rollouts import memory
 from jaxes.sharding.devices import SHARED
-from jaxes.storage.arrays import Arrays, from_arrays, to_arrays
-from jaxes.training.burst import Evaluations, Iterations, Plan, run_chunk
+from jaxes.sharding.messages import is_leader
+from jaxes.storage.arrays import Arrays, check_shapes, from_arrays, to_arrays
+from jaxes.training.burst import IDLE, Evaluations, Iterations, Plan, run_burst
 
 # Folded into a run's seed. `jaxes.evaluate` has a stream of its own.
-_SELECTION_STREAM, _RESTART_STREAM = 0x5E1EC7, 0x2E57A27
+_SELECTION_STREAM, _STAGE_STREAM = 0x5E1EC7, 0x2E57A27
 _SMALLER = "use a smaller population or policy, or fewer episodes, environments or seeds"
-_ONLY_EVALUATE = Plan(count=0, first_evaluation=0, eval_every=1, target_return=np.inf)
+_MISFIT = "the checkpoint does not fit the run's settings ({}); undo any edit of config.toml"
+
+log = logging.getLogger(__name__)
 
 
-class Stepper:
-    """States are arrays by name. They and the results have a leading axis, [seed]."""
+class Programs:
+    """The programs of an algorithm and of its successors, each compiled when first needed.
 
-    def __init__(self, algo: Algorithm, lanes: int, eval_episodes: int) -> None:
-        self.algo, self._lanes, self._eval_episodes = algo, lanes, eval_episodes
-        self._like = jax.eval_shape(algo.init, jax.random.key(0))
-        self.state_shapes: Arrays = jax.eval_shape(to_arrays, self._like)
-        states = jax.tree.map(
-            lambda x: jax.ShapeDtypeStruct((lanes, *x.shape), x.dtype), self.state_shapes
-        )
-        memory.check_fits("this job", memory.tree_bytes(states), _SMALLER)
-        arguments = _as_arrays([0] * lanes, [_ONLY_EVALUATE] * lanes)
-        self._advance = self._compile(self._chunk, states, *arguments)
+    States are arrays by name, and they and the results have a leading axis, [seed]. The array
+    "stage" counts the successors that have taken over.
+    """
 
-    def init(self, seeds: list[int], restarts: int, agent: Agent | None) -> Arrays:
-        def one(seed: jax.Array, weights: Any) -> Arrays:
-            key = jax.random.key(seed)
-            if restarts:
-                key = jax.random.fold_in(jax.random.fold_in(key, _RESTART_STREAM), restarts)
-            start = None if agent is None else Agent(self.algo.policy, *weights)
-            return to_arrays(self.algo.init(key, start))
+    def __init__(self, algo: Algorithm, seed_count: int, eval_episodes: int) -> None:
+        self.compile_seconds = 0.0
+        self._sizes = (seed_count, eval_episodes)
+        self._stages = [_Stage(algo, *self._sizes)]
 
-        weights = None if agent is None else (agent.params, agent.stats)
-        weights = jax.tree.map(lambda x: np.broadcast_to(x, (self._lanes, *x.shape)), weights)
-        arguments = (np.array(seeds, np.int32), weights)
-        return self._compile(one, *arguments)(*arguments)
+    def init(self, seeds: list[int], agent: Agent | None) -> Arrays:
+        return self._start(0, seeds, agent)
 
     def advance(
         self, states: Arrays, seeds: list[int], plans: list[Plan]
-    ) -> tuple[Iterations, Evaluations]:
-        """The states and agents stay on the device."""
-        run, judged = self._advance(states, *_as_arrays(seeds, plans))
-        small = jax.device_get((run._replace(state={}), judged._replace(best={})))
-        return small[0]._replace(state=run.state), small[1]._replace(best=judged.best)
+    ) -> tuple[Arrays, Iterations, Evaluations]:
+        """Run one burst. The new states and the evaluations' best agents stay on the device."""
+        arrays, number = dict(states), int(states["stage"][0])
+        counter = {"stage": arrays.pop("stage")}
+        with self._compiling():
+            program = self._stage(number).burst
+        run, judged = program(arrays, *_as_arrays(seeds, plans))
+        states, agents = run.state | counter, judged.best
+        run, judged = jax.device_get((run._replace(state={}), judged._replace(best={})))
+        if run.handed_over.any() and (successor := successor_of(self._stage(number).algo)):
+            if is_leader():
+                log.info(successor.reason)
+            states = self._start(number + 1, seeds, None)
+        return states, run, judged._replace(best=agents)
 
-    def evaluate(self, states: Arrays, seeds: list[int]) -> Evaluations:
-        return self.advance(states, seeds, [_ONLY_EVALUATE] * self._lanes)[1]
+    def score(self, agent: Arrays, seed: int) -> float:
+        """An agent's mean return on the episodes that evaluate `seed`'s run."""
+        stage = self._stages[0]
+        like = jax.eval_shape(stage.algo.agent, stage.like)
+        score = stage.jit(lambda arrays: stage.score(from_arrays(arrays, like), seed))
+        return float(score(agent))
 
-    def _chunk(self, state: Arrays, seed: jax.Array, plan: Plan) -> tuple[Iterations, Evaluations]:
-        def step(arrays: Arrays) -> tuple[Arrays, dict[str, jax.Array]]:
-            state, metrics = self.algo.step(from_arrays(arrays, self._like))
-            return to_arrays(state), dict(metrics)
+    def check_fit(self, state: Arrays) -> None:
+        """Refuse one seed's state if its shapes are not those of its stage."""
+        stage = state["stage"]
+        check_shapes(state, self._stage(int(stage)).shapes | {"stage": stage}, _MISFIT)
 
-        def evaluate(arrays: Arrays) -> tuple[Arrays, jax.Array]:
-            """On the same episodes every time, so that luck favours no agent."""
-            agent = self.algo.agent(from_arrays(arrays, self._like))
-            key = jax.random.fold_in(jax.random.key(seed), _SELECTION_STREAM)
-            returns = self.algo.score(agent, jax.random.split(key, self._eval_episodes))
-            return to_arrays(agent), returns.mean()
+    def _start(self, number: int, seeds: list[int], agent: Agent | None) -> Arrays:
+        with self._compiling():
+            states = self._stage(number).init(number, seeds, agent)
+        return states | {"stage": np.full(len(seeds), number, np.int32)}
 
-        return run_chunk(step, evaluate, state, plan)
+    def _stage(self, number: int) -> "_Stage":
+        while len(self._stages) <= number:
+            if not (successor := successor_of(self._stages[-1].algo)):
+                raise JaxesError(_MISFIT.format(f"it is at stage {number}"))
+            self._stages.append(_Stage(successor.build(), *self._sizes))
+        return self._stages[number]
+
+    @contextlib.contextmanager
+    def _compiling(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.compile_seconds += time.monotonic() - started
+
+
+class _Stage:
+    """The programs of one algorithm, whose state's shapes never change."""
+
+    def __init__(self, algo: Algorithm, seed_count: int, eval_episodes: int) -> None:
+        self.algo, self._seed_count, self._eval_episodes = algo, seed_count, eval_episodes
+
+    @functools.cached_property
+    def like(self) -> Any:
+        return jax.eval_shape(self.algo.init, jax.random.key(0))
+
+    @functools.cached_property
+    def shapes(self) -> Arrays:
+        return jax.eval_shape(to_arrays, self.like)
+
+    @functools.cached_property
+    def burst(self) -> Any:
+        count, successor = self._seed_count, successor_of(self.algo)
+
+        def step(arrays: Arrays) -> tuple[Arrays, dict[str, jax.Array], Any]:
+            state, metrics = self.algo.step(from_arrays(arrays, self.like))
+            return (
+                to_arrays(state),
+                dict(metrics),
+                successor.is_due(metrics) if successor else False,
+            )
+
+        def burst(state: Arrays, seed: jax.Array, plan: Plan) -> tuple[Iterations, Evaluations]:
+            def evaluate(arrays: Arrays) -> tuple[Arrays, jax.Array]:
+                agent = self.algo.agent(from_arrays(arrays, self.like))
+                return to_arrays(agent), self.score(agent, seed)
+
+            return run_burst(step, evaluate, state, plan)
+
+        states = {k: x.update(shape=(count, *x.shape)) for k, x in self.shapes.items()}
+        memory.check_fits("this job", memory.tree_bytes(states), _SMALLER)
+        return self._compile(burst, states, *_as_arrays([0] * count, [IDLE] * count))
+
+    def init(self, number: int, seeds: list[int], agent: Agent | None) -> Arrays:
+        def one(seed: jax.Array, weights: Any) -> Arrays:
+            key = jax.random.key(seed)
+            if number:
+                key = jax.random.fold_in(jax.random.fold_in(key, _STAGE_STREAM), number)
+            start = None if agent is None else Agent(self.algo.policy, *weights)
+            return to_arrays(self.algo.init(key, start))
+
+        _ = self.burst  # a job that cannot fit in memory is refused before any of it runs
+        weights = None if agent is None else (agent.params, agent.stats)
+        weights = jax.tree.map(lambda x: np.broadcast_to(x, (len(seeds), *x.shape)), weights)
+        arguments = (np.array(seeds, np.int32), weights)
+        return jax.block_until_ready(self._compile(one, *arguments)(*arguments))
+
+    def score(self, agent: Agent, seed: Any) -> jax.Array:
+        """The mean return on the same episodes every time, so that luck favours no agent."""
+        key = jax.random.fold_in(jax.random.key(seed), _SELECTION_STREAM)
+        return self.algo.score(agent, jax.random.split(key, self._eval_episodes)).mean()
+
+    def jit(self, function: Callable[..., Any]) -> Any:
+        """`jax.jit`, with arrays whole on every device, so that any process can read them."""
+        mesh = self.algo.devices.mesh
+        whole = None if mesh is None else jax.sharding.NamedSharding(mesh, SHARED)
+        return jax.jit(function, in_shardings=whole, out_shardings=whole)
 
     def _compile(self, one: Callable[..., Any], *arguments: Any) -> Any:
         def alone(*batch: Any) -> Any:
@@ -77,13 +158,9 @@ class Stepper:
             result = one(*jax.tree.map(lambda x: x[0], batch))
             return jax.tree.map(lambda x: x[None], result)
 
-        # Whole on every device, so that any process can read or save what comes back.
-        mesh = self.algo.devices.mesh
-        whole = None if mesh is None else jax.sharding.NamedSharding(mesh, SHARED)
-        batched = alone if self._lanes == 1 else jax.vmap(one)
-        jitted = jax.jit(batched, in_shardings=whole, out_shardings=whole)
-        program = jitted.lower(*arguments).compile()
-        use: Any = program.memory_analysis()
+        batched = alone if self._seed_count == 1 else jax.vmap(one)
+        program = self.jit(batched).lower(*arguments).compile()
+        use = program.memory_analysis()
         needed = use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes
         memory.check_fits("this job", needed, _SMALLER)
         return program

@@ -1,4 +1,4 @@
-"""One seed's history: its progress, its best agent, and their copies on disk."""
+"""One seed's history: its progress, its log, its best agent, and their copies on disk."""
 
 import contextlib
 import copy
@@ -9,26 +9,33 @@ from typing import Any
 import numpy as np
 
 from jaxes.errors import JaxesError
-from jaxes.settings.run import LoopSettings
+from jaxes.settings.config import Config
 from jaxes.storage import checkpoints, metrics
 from jaxes.storage.arrays import Arrays
 from jaxes.storage.checkpoints import Checkpoint, Progress
 from jaxes.storage.folder import RunFolder, sync
 from jaxes.storage.metrics import Row
-from jaxes.training.burst import Plan
+from jaxes.training.burst import Evaluations, Iterations, Plan
+
+_RETURNS = ("return_mean", "return_max", "return_min")
 
 
 class Record:
-    """It continues from the folder's newest checkpoint. With no folder, it writes nothing."""
+    """A seed's history, from its folder's newest checkpoint on. With no folder, it writes nothing.
 
-    def __init__(self, settings: LoopSettings, folder: RunFolder | None) -> None:
-        self.settings, self.folder = settings, folder
-        self.saved: Checkpoint | None = None
-        self.failed = False
-        if folder is not None:
-            self.saved = checkpoints.latest(folder.checkpoints, set_aside=True)
+    `seeds_at_once` is how many seeds train together, and so share the seconds in its log.
+    """
+
+    def __init__(self, config: Config, folder: RunFolder | None, seeds_at_once: int) -> None:
+        self.settings, self.folder, self.seeds_at_once = config.loop, folder, seeds_at_once
+        self.saved = checkpoints.latest(folder.checkpoints, set_aside=True) if folder else None
         self.progress = copy.deepcopy(self.saved.progress) if self.saved else Progress()
         self.best: Arrays = self.saved.best if self.saved else {}
+        self.failed = False
+        self._config = config
+        self._label = {"seeds_at_once": seeds_at_once} if seeds_at_once > 1 else {}
+        self._unwritten: list[Row] = []
+        self._last_row: Row | None = None
 
     @property
     def ending(self) -> str | None:
@@ -45,7 +52,7 @@ class Record:
         return self.saved is not None and self.saved.progress.iteration == self.progress.iteration
 
     def plan(self, longest: int) -> Plan:
-        """The next chunk, of no more than `longest` iterations."""
+        """The next burst, of no more than `longest` iterations."""
         done, every = self.progress.iteration, self.settings.eval_every
         assert every is not None
         count = 0 if self.ending else min(longest, self.settings.iterations - done)
@@ -53,12 +60,70 @@ class Record:
         return Plan(count, every - done % every, every, math.inf if target is None else target)
 
     def rewind_log(self) -> None:
+        """Make the log what an unbroken run's would be at the checkpoint."""
+        if self.folder is None or (self.ending and self.is_saved):
+            return
+        with self._writing():
+            row = metrics.cut_after(self.folder.metrics_file, self.progress.iteration)
+            if row and "eval_return" in row and row["iteration"] != self.progress.evaluated_at:
+                del row["eval_return"]  # the final evaluation, of a run that now goes on
+                metrics.replace_last(self.folder.metrics_file, row)
+
+    def begin(self, judged: Evaluations) -> None:
+        """Take the evaluation before training. Its agent competes only if another run made it."""
+        if self._config.setup.init_from is not None:
+            self._consider(judged)
+        row = {"iteration": 0, "env_steps": 0, "seconds": 0.0} | self._label
+        # It is written with the first iteration's line, so a run that fails sooner has no log.
+        self._unwritten = [
+            row | dict.fromkeys(_RETURNS) | {"failed": 0, "eval_return": _score(judged)}
+        ]
+
+    def add(self, run: Iterations, judged: Evaluations, seconds: float) -> list[Row]:
+        """Take this seed's part of a burst that lasted `seconds`. Gives the log's new lines."""
+        self.failed |= bool(run.failed)
+        if not run.done:
+            return []
+        rows = self._count({name: x[: run.done] for name, x in run.metrics.items()}, seconds)
+        for after in np.flatnonzero(judged.made):
+            row = rows[after - 1]
+            row["eval_return"] = _finite(float(judged.returns[after]))
+            self.progress.recent_returns = [*self.progress.recent_returns[-1:], row["eval_return"]]
+            self.progress.evaluated_at = row["iteration"]
+        self._consider(judged)
+        rows, self._unwritten, self._last_row = self._unwritten + rows, [], rows[-1]
         if self.folder is not None:
             with self._writing():
-                metrics.cut_after(self.folder.metrics_file, self.progress.iteration)
+                metrics.append(self.folder.metrics_file, rows)
+        return rows
 
-    def count(self, columns: dict[str, np.ndarray], seconds: float) -> list[Row]:
-        """Count iterations that took `seconds` in all, and give their lines of the log."""
+    def finish(self, state: Arrays, judged: Evaluations) -> None:
+        """Log the final evaluation, which is that of `state`, and save."""
+        if self._last_row is not None and "eval_return" not in self._last_row:
+            self._last_row["eval_return"] = _score(judged)
+            if self.folder is not None:
+                with self._writing():
+                    metrics.replace_last(self.folder.metrics_file, self._last_row)
+        self.save(state, judged)
+
+    def save(self, state: Arrays, judged: Evaluations | None) -> None:
+        """Write a checkpoint. With no best agent yet, it needs `judged`: `state`'s evaluation."""
+        agent, score = self.best, self.progress.best_return
+        if judged is not None and (not self.best or self._is_best(_score(judged))):
+            agent, score = judged.best, _score(judged)
+        settings, progress = self._config.fixed_values(), copy.deepcopy(self.progress)
+        checkpoint = Checkpoint(settings, progress, state, self.best, agent, score)
+        if self.folder is not None:
+            with self._writing():
+                sync(self.folder.metrics_file)
+                checkpoints.save(self.folder.checkpoints, checkpoint)
+        self.saved = checkpoint
+
+    def rescore(self, mean_return: float) -> None:
+        """Replace the best agent's return with one that was measured again."""
+        self.progress.best_return = _finite(mean_return)
+
+    def _count(self, columns: dict[str, np.ndarray], seconds: float) -> list[Row]:
         progress, done = self.progress, len(columns["env_steps"])
         steps = progress.env_steps + np.cumsum(columns["env_steps"].astype(np.int64))
         times = progress.seconds + seconds * np.arange(1, done + 1) / done
@@ -66,9 +131,8 @@ class Record:
             "iteration": range(progress.iteration + 1, progress.iteration + done + 1),
             "env_steps": steps.tolist(),
             "seconds": times.round(6).tolist(),
-        }
-        first = ["return_mean", "return_max", "return_min"]
-        for name in dict.fromkeys([*first, *columns]):
+        } | {name: [value] * done for name, value in self._label.items()}
+        for name in (*_RETURNS, *columns):
             if name not in table:
                 table[name] = [_finite(x) for x in columns[name].tolist()]
         progress.iteration += done
@@ -76,31 +140,9 @@ class Record:
         progress.seconds += seconds
         return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
 
-    def evaluated(self, mean_return: float) -> float | None:
-        score = _finite(float(mean_return))
-        self.progress.recent_returns = [*self.progress.recent_returns[-1:], score]
-        return score
-
-    def consider(self, agent: Arrays, mean_return: float) -> None:
-        if self._is_best(score := _finite(float(mean_return))):
-            self.best, self.progress.best_return = agent, score
-
-    def log(self, rows: list[Row]) -> None:
-        if self.folder is not None:
-            with self._writing():
-                metrics.append(self.folder.metrics_file, rows)
-
-    def save(self, state: Arrays, agent: Arrays, mean_return: float) -> None:
-        """`agent` is that of `state`, and `mean_return` its score."""
-        score = _finite(float(mean_return))
-        if self.best and not self._is_best(score):
-            agent, score = self.best, self.progress.best_return
-        checkpoint = Checkpoint(copy.deepcopy(self.progress), state, self.best, agent, score)
-        if self.folder is not None:
-            with self._writing():
-                sync(self.folder.metrics_file)
-                checkpoints.save(self.folder.checkpoints, checkpoint)
-        self.saved = checkpoint
+    def _consider(self, judged: Evaluations) -> None:
+        if self._is_best(_score(judged)):
+            self.best, self.progress.best_return = judged.best, _score(judged)
 
     def _is_best(self, score: float | None) -> bool:
         """A tie goes to the later agent, which has trained for longer."""
@@ -116,11 +158,15 @@ class Record:
             problem = f"cannot write to {self.folder}: {error.strerror or error}"
             if self.saved is not None:
                 problem += f"; the checkpoint of iteration {self.saved.progress.iteration} is safe"
-            if self.progress.iteration:
+            if self.folder.whole.has_begun():
                 problem += f"; once that is fixed, go on with `{self.folder.resume_command}`"
             raise JaxesError(problem) from error
 
 
+def _score(judged: Evaluations) -> float | None:
+    return _finite(float(judged.best_return))
+
+
 def _finite(value: Any) -> Any:
-    """JSON has no NaN."""
+    """`value`, or None if it is not finite, since JSON has no NaN."""
     return value if math.isfinite(value) else None

@@ -15,3 +15,4 @@ class Result(NamedTuple):
     seconds: float  # without compiling
     stopped_by: str  # "iterations", "target_return", "time_limit" or "signal"
     folder: Path | None
+    seeds_at_once: int = 1  # how many seeds trained together in those seconds

@@ -46,15 +46,17 @@ class Watchers:
                 bar_format="{percentage:3.0f}%|{bar}| {n}/{total}{postfix}, {remaining} left",
             )
 
-    def show(self, record: Record, rows: list[Row]) -> None:
-        if self._bar is not None:
-            self._update_bar(self._bar, record, rows[-1])
-        if record in self._boards:
-            self._write_board(record, rows)
-        if self._callback is not None:
-            seed = {"seed": record.settings.seed} if len(self._records) > 1 else {}
-            for row in rows:
-                self._callback(row | seed)
+    def show(self, new_rows: dict[Record, list[Row]]) -> None:
+        for record, rows in new_rows.items():
+            if rows and self._bar is not None:
+                self._update_bar(self._bar, record, rows[-1])
+            if record in self._boards:
+                self._write_board(record, rows)
+            if self._callback is not None:
+                seed = {"seed": record.settings.seed} if len(self._records) > 1 else {}
+                for row in rows:
+                    if row["iteration"]:  # line 0 is the evaluation before training
+                        self._callback(row | seed)
 
     def close(self) -> None:
         if self._bar is not None:

@@ -53,7 +53,9 @@ def test_train_says_what_it_resolved_and_ends_with_the_score_of_eval(trained):
 def test_the_config_repeats_the_run_and_a_short_run_is_the_start_of_a_long_one(trained, tmp_path):
     run, _ = trained
     command("train --iterations 20 --config", run / "config.toml", "--out", tmp_path / "again")
-    assert rows(tmp_path / "again") == rows(run)[:20]
+    *start, last = rows(tmp_path / "again")
+    del last["eval_return"]  # the final one
+    assert [*start, last] == rows(run)[:20]
 
     command(f"train {SMALL} {ARGUMENTS} --iterations 20 --out", tmp_path / "short")
     command("resume --iterations 40", tmp_path / "short")
@@ -77,7 +79,8 @@ def test_seeds_from_another_runs_agent(trained, tmp_path):
     assert report["confidence_interval"] == pytest.approx([middle - margin, middle + margin])
     assert f"interval {middle - margin:.1f} to {middle + margin:.1f}" in printed
     command("plot", out, trained[0], "--out", tmp_path / "curves.svg")
-    assert "2 seeds" in (tmp_path / "curves.svg").read_text()
+    assert "2 seeds at once" in printed
+    assert "2 seeds, timed 2 at once" in (tmp_path / "curves.svg").read_text()
 
 
 def test_render_and_export(trained, tmp_path):

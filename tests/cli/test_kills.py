@@ -13,8 +13,9 @@ TRAIN = "train CartPole-v1 --population 8 --hidden 4 --max-steps 30 --checkpoint
 
 
 def lines(run):
+    """The iterations in the log, whose first line is from before training."""
     log = run / "metrics.jsonl"
-    return log.read_bytes().count(b"\n") if log.exists() else 0
+    return log.read_bytes().count(b"\n") - 1 if log.exists() else 0
 
 
 def wait_for(condition, process):

@@ -54,7 +54,7 @@ def test_a_resumed_run_logs_what_an_unbroken_one_does(run, tmp_path, capsys):
     assert main(f"resume {out} --iterations 4 --workers 2".split()) == 0
     assert "steps in 2 worker processes" in capsys.readouterr().out
     assert logged(out) == logged(run)
-    assert len(logged(run)) == 4
+    assert len(logged(run)) == 5
 
 
 def test_a_run_is_scored_filmed_and_exported(run, tmp_path, capsys):

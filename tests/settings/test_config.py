@@ -28,13 +28,11 @@ terminate_when_unhealthy = false
     [
         TEXT.encode(),
         TEXT.encode("utf-8-sig"),
-        TEXT.encode("utf-16"),
-        TEXT.encode("cp1252"),
-        TEXT.replace("\n", "\r\n").encode(),
+        TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
         TEXT.replace("\n", "\r").encode(),
         TEXT.replace("\n", " \t\n  ").strip().encode(),
     ],
-    ids=["utf-8", "bom", "utf-16", "cp1252", "crlf", "cr", "spaces"],
+    ids=["utf-8", "bom", "crlf", "cr", "spaces"],
 )
 def test_files_as_editors_save_them(tmp_path, data):
     (tmp_path / "run.toml").write_bytes(data)
@@ -44,9 +42,20 @@ def test_files_as_editors_save_them(tmp_path, data):
     assert config.setup.env_args == {"terminate_when_unhealthy": False}
 
 
-def test_an_invisible_character_is_named(tmp_path):
-    (tmp_path / "run.toml").write_text('env =\N{NO-BREAK SPACE}"brax:ant"', encoding="utf-8")
-    with pytest.raises(JaxesError, match=r"line 1.*no-break spaces"):
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (TEXT.encode("utf-16"), "not UTF-8"),
+        (f"\n{TEXT}".encode("cp1252"), "not UTF-8.*line 2"),
+        ('env = "brax:ant"'.encode("utf-16-le"), "UTF-16"),
+        ('env =\N{NO-BREAK SPACE}"brax:ant"'.encode(), "line 1.*no-break spaces"),
+        ("env = \N{LEFT DOUBLE QUOTATION MARK}brax:ant".encode(), "curly quotes"),
+    ],
+    ids=["utf-16", "cp1252", "utf-16-le", "no-break", "quotes"],
+)
+def test_other_bytes_are_refused_with_the_cause(tmp_path, data, cause):
+    (tmp_path / "run.toml").write_bytes(data)
+    with pytest.raises(JaxesError, match=cause):
         read_values(tmp_path / "run.toml")
 
 

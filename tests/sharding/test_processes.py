@@ -1,6 +1,5 @@
 """The command as two processes, joined by flags."""
 
-import json
 import os
 import socket
 import subprocess
@@ -11,6 +10,7 @@ import numpy as np
 import psutil
 
 from jaxes.cli import main
+from tests.scripted import rows
 
 TRAIN = "train Pendulum-v1 --population 6 --hidden 3 --max-steps 15 --checkpoint-seconds 0"
 
@@ -40,9 +40,7 @@ def start_two(words, folder):
 
 
 def returns(run):
-    return [
-        json.loads(line)["return_mean"] for line in (run / "metrics.jsonl").read_text().splitlines()
-    ]
+    return [row["return_mean"] for row in rows(run)]
 
 
 def test_a_death_stops_the_run_which_then_resumes_alone(tmp_path):

@@ -2,9 +2,11 @@ import errno
 import json
 import resource
 import shutil
+import tomllib
 
 import numpy as np
 import pytest
+import tomli_w
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -35,7 +37,7 @@ def newest(run):
 
 def small(iteration, size=4):
     noise = np.random.default_rng(0).random(size)
-    return Checkpoint(Progress(iteration), {"x": noise}, {}, {"w": noise[:2]}, 1.0)
+    return Checkpoint({}, Progress(iteration), {"x": noise}, {}, {"w": noise[:2]}, 1.0)
 
 
 def test_a_moved_run_resumes_exactly_and_drops_lines_after_its_checkpoint(run, originals):
@@ -104,8 +106,8 @@ def test_with_every_checkpoint_damaged_the_log_is_left_alone(run):
 
 def test_another_format_is_refused_and_not_taken_for_damage(run):
     manifest = newest(run) / "manifest.json"
-    manifest.write_text(json.dumps({"format": 2, "checksum": "of another kind"}))
-    with pytest.raises(jaxes.JaxesError, match="format 2"):
+    manifest.write_text(json.dumps({"format": 3, "checksum": "of another kind"}))
+    with pytest.raises(jaxes.JaxesError, match="format 3"):
         jaxes.resume(run, Scripted())
 
 
@@ -140,6 +142,66 @@ def test_a_full_disk_stops_the_run_and_says_what_is_safe(run, originals, monkeyp
         patch.setattr(*writer, full)
         with pytest.raises(jaxes.JaxesError, match=r"No space.*iteration 8 is safe.*jaxes resume"):
             jaxes.resume(run, Scripted(), iterations=12)
+    jaxes.resume(run, Scripted())
+    assert rows(run) == rows(originals / "whole")
+
+
+@pytest.fixture(scope="module")
+def two_seeds(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("two_seeds")
+    jaxes.train_seeds(Scripted(), 2, 3, folder)
+    return folder
+
+
+def test_a_full_disk_under_several_seeds_advises_resuming_them_all(
+    two_seeds, tmp_path, monkeypatch
+):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    run = shutil.copytree(two_seeds, tmp_path / "run")
+    monkeypatch.setattr(metrics, "append", full)
+    with pytest.raises(jaxes.JaxesError, match=f"`jaxes resume {run}`"):
+        jaxes.resume(run, Scripted(), iterations=4)
+
+
+def edit(run, **changes):
+    file = run / "config.toml"
+    file.write_text(tomli_w.dumps(tomllib.loads(file.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"max_steps": 9},
+        {"env": "gymnax:CartPole-v1"},
+        {"env_args": {"g": 1.0}},
+        {"activation": "relu"},
+        {"eval_episodes": 5},
+        {"seed": 1},
+        {"seeds": 2},
+        {"sigma": 0.3},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_an_edited_setting_is_refused_by_name_and_nothing_is_lost(run, change):
+    before = rows(run), bits(run)
+    edit(run, **change)
+    for use in (jaxes.resume, jaxes.load):
+        with pytest.raises(jaxes.JaxesError, match=rf"\b{next(iter(change))} .*undo the edit"):
+            use(run)
+    assert (rows(run), bits(run)) == before
+
+
+@pytest.mark.parametrize("change", [{"max_steps": 9}, {"seed": 1}, {"seeds": 1}])
+def test_an_edit_is_refused_under_several_seeds_too(two_seeds, tmp_path, change):
+    edit(run := shutil.copytree(two_seeds, tmp_path / "run"), **change)
+    with pytest.raises(jaxes.JaxesError, match="undo the edit"):
+        jaxes.resume(run, Scripted())
+
+
+def test_what_a_resume_may_change_may_also_be_edited(run, originals):
+    edit(run, iterations=12, target_return=99, time_limit=1e6, checkpoint_seconds=5, engine="auto")
     jaxes.resume(run, Scripted())
     assert rows(run) == rows(originals / "whole")
 

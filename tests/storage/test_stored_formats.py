@@ -2,10 +2,19 @@
 
 import tarfile
 from pathlib import Path
+from typing import NamedTuple
 
+import jax
 import pytest
 
 import jaxes
+from jaxes.storage import arrays
+from tests.scripted import rows
+
+
+def unpack(name, folder):
+    with tarfile.open(Path(__file__).with_name(name)) as archive:
+        archive.extractall(folder, filter="data")
 
 
 @pytest.mark.parametrize(
@@ -16,12 +25,39 @@ import jaxes
     ],
 )
 def test_format_1(run, env, score, fifth, tmp_path):
-    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
+    unpack("format-1.tar.xz", tmp_path)
     agent, log = jaxes.load(tmp_path / run), []
     assert jaxes.evaluate(agent, env, max_steps=20).return_mean == pytest.approx(score, abs=0.06)
     jaxes.resume(tmp_path / run, callback=log.append, iterations=5, progress=False)
     assert {name: log[-1][name] for name in fifth} == pytest.approx(fifth, rel=1e-3)
+
+
+def test_format_1_goes_on_from_a_restart_as_its_version_did(tmp_path):
+    unpack("format-1-restarted.tar.xz", tmp_path)
+    result = jaxes.resume(tmp_path / "cut", iterations=12, progress=False)
+    assert rows(tmp_path / "cut") == [pytest.approx(r, rel=1e-3) for r in rows(tmp_path / "whole")]
+    best = max(row.get("eval_return", -1e9) for row in rows(tmp_path / "whole"))
+    assert result.eval_return == pytest.approx(best, rel=1e-3)
+
+
+def test_format_1_knows_no_settings_so_its_best_agent_is_scored_again(tmp_path):
+    unpack("format-1-restarted.tar.xz", tmp_path)
+    config = tmp_path / "cut" / "config.toml"
+    config.write_text(config.read_text().replace("max_steps = 5\n", "max_steps = 200\n"))
+    # No step costs more than 16.3, so five cost less than 82.
+    assert jaxes.resume(tmp_path / "cut", iterations=6, progress=False).eval_return < -500
+
+
+def test_a_renamed_field_keeps_its_stored_name(monkeypatch):
+    class State(NamedTuple):
+        stall: dict
+        stall_count: float
+
+    monkeypatch.setattr(arrays, "STORED_AS", {".stall": ".progress"})
+    state = State({"idle": 3.0}, 4.0)
+    stored = arrays.to_arrays(state)
+    assert stored == {".progress['idle']": 3, ".stall_count": 4}
+    assert arrays.from_arrays(stored, jax.eval_shape(lambda: state)) == state
 
 
 def test_a_run_does_not_record_where_it_was_made(tmp_path):

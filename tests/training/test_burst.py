@@ -3,11 +3,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxes.training.burst import Plan, run_chunk
+from jaxes.training.burst import Plan, run_burst
 
 
-@pytest.mark.parametrize("lanes", [None, 2])
-def test_an_evaluation_runs_only_when_it_is_due(lanes):
+@pytest.mark.parametrize("seeds", [None, 2])
+def test_an_evaluation_runs_only_when_it_is_due(seeds):
     """XLA would gladly move one out of its loop, and a host simulator takes seconds over it."""
     evaluated = []
 
@@ -16,17 +16,17 @@ def test_an_evaluation_runs_only_when_it_is_due(lanes):
         return x
 
     def step(state):
-        return {"x": state["x"] + 1}, {"all_failed": jnp.bool_(False)}
+        return {"x": state["x"] + 1}, {"all_failed": jnp.bool_(False)}, False
 
     def evaluate(state):
         x = state["x"]
         return state, jax.pure_callback(score, x, x, vmap_method="broadcast_all")
 
-    def chunk(x, plan):
-        return run_chunk(step, evaluate, {"x": x}, plan)
+    def burst(x, plan):
+        return run_burst(step, evaluate, {"x": x}, plan)
 
-    run = jax.jit(chunk if lanes is None else jax.vmap(chunk))
+    run = jax.jit(burst if seeds is None else jax.vmap(burst))
     for count, expected in ((2, []), (8, [3, 7])):
         arguments = (0.0, Plan(count, 3, 4, np.inf))
-        jax.block_until_ready(run(*jax.tree.map(lambda x: jnp.full(lanes or (), x), arguments)))
+        jax.block_until_ready(run(*jax.tree.map(lambda x: jnp.full(seeds or (), x), arguments)))
         assert evaluated == expected

@@ -1,5 +1,4 @@
 import itertools
-import json
 import math
 import signal
 import time
@@ -9,6 +8,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 import jaxes
 from jaxes.settings.es import ESSettings
+from jaxes.storage import metrics
 from jaxes.training import stopping
 from tests.scripted import Scripted, age, bits, rows
 
@@ -20,7 +20,7 @@ def train(algo, iterations, out=None, callback=None, **options):
 def test_the_log_has_a_line_for_each_iteration_and_its_steps_do_not_wrap(tmp_path):
     seen = []
     result = train(Scripted(env_steps=2**31 - 1), 700, tmp_path, seen.append, eval_every=7)
-    log = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
+    _, *log = metrics.read(tmp_path / "metrics.jsonl")
     assert seen == log
     assert [row["iteration"] for row in log] == list(range(1, 701))
     assert [row["env_steps"] for row in log] == [n * (2**31 - 1) for n in range(1, 701)]
@@ -28,6 +28,30 @@ def test_the_log_has_a_line_for_each_iteration_and_its_steps_do_not_wrap(tmp_pat
     assert all(a["seconds"] <= b["seconds"] for a, b in itertools.pairwise(log))
     assert [row["return_mean"] for row in log[:3]] == [None, -2, -3]
     assert (result.iteration, result.env_steps) == (700, 700 * (2**31 - 1))
+
+
+def evaluations(folder):
+    log = metrics.read(folder / "metrics.jsonl")
+    return {row["iteration"]: row["eval_return"] for row in log if "eval_return" in row}
+
+
+def test_the_log_has_the_evaluations_before_training_and_at_its_end(tmp_path):
+    algo, seen = Scripted(tuple(range(100, 164))), []
+    train(algo, 7, tmp_path, seen.append, eval_every=3)
+    assert evaluations(tmp_path) == {0: 100, 3: 103, 6: 106, 7: 107}
+    assert (len(seen), seen[-1]["eval_return"]) == (7, 107)
+    jaxes.resume(tmp_path, algo)
+    assert evaluations(tmp_path)[7] == 107
+    for total in (9, 10):
+        jaxes.resume(tmp_path, algo, iterations=total)
+    assert evaluations(tmp_path) == {0: 100, 3: 103, 6: 106, 9: 109, 10: 110}
+
+
+def test_the_first_agent_competes_only_if_another_run_made_it():
+    algo = Scripted((9, 1, 2, 0, 0))
+    first = train(algo, 2)
+    assert (age(first.agent), first.eval_return) == (2, 2)
+    assert age(train(algo, 2, init_from=first.agent).agent) == 2
 
 
 @pytest.mark.parametrize(
@@ -73,7 +97,7 @@ def test_checkpoints_come_within_a_minute_by_default(tmp_path, monkeypatch):
 
     seen = []
     monkeypatch.setattr("jaxes.training.loop.time", Clock)
-    monkeypatch.setattr("jaxes.training.loop.LONGEST_CHUNK", 1)
+    monkeypatch.setattr("jaxes.training.loop.LONGEST_BURST", 1)
     train(Scripted(), 15, tmp_path, look)
     assert max(iteration - saved for iteration, saved in enumerate(seen, start=1)) * 12 < 60
 
@@ -107,6 +131,7 @@ def test_ctrl_c_waits_for_a_checkpoint(tmp_path, caplog):
         signal.signal(signal.SIGINT, handlers)
     assert 3 <= bits(tmp_path)[0].iteration == len(rows(tmp_path)) < 10
     assert "jaxes resume" in caplog.text
+    assert rows(tmp_path)[-1]["eval_return"] == len(rows(tmp_path))
 
 
 @pytest.mark.parametrize("error", [ZeroDivisionError, SystemExit])
@@ -139,13 +164,14 @@ def test_vmapped_seeds_equal_separate_runs_and_each_stops_by_itself(tmp_path):
     seen = []
     jaxes.train_seeds(algo, 3, 3, tmp_path / "all", seen.append, seed=4, **options)
     assert sorted(row["seed"] for row in seen) == [4, 4, 4, 5, 5, 5, 6, 6, 6]
+    assert {row["seeds_at_once"] for row in seen} == {3}
     together = jaxes.resume(tmp_path / "all", algo, iterations=50)
     assert len({result.iteration for result in together}) > 1
     for result in together:
         alone = train(algo, 50, tmp_path / str(result.seed), seed=result.seed, **options)
         assert result.folder == tmp_path / "all" / f"seed-{result.seed}"
         assert rows(result.folder) == [pytest.approx(row) for row in rows(alone.folder)]
-        assert result.stopped_by == "target_return"
+        assert (result.stopped_by, result.seeds_at_once) == ("target_return", 3)
     best = max(together, key=lambda result: result.eval_return)
     assert age(jaxes.load(tmp_path / "all")) == age(best.agent)
 
@@ -157,6 +183,7 @@ def test_seeds_that_restart_take_turns():
     assert [(row["seed"], row["return_min"]) for row in seen] == [
         (seed, population) for seed in (0, 1) for population in (4, 4, 8)
     ]
+    assert not any("seeds_at_once" in row for row in seen)
 
 
 def test_a_run_starts_from_the_agent_of_another(tmp_path):

@@ -12,6 +12,7 @@ from jaxes.algorithms.counting import count_steps
 from jaxes.algorithms.es.mutations import SafeMutation
 from jaxes.algorithms.es.reference import Recorder, Reference
 from jaxes.algorithms.es.strategy import Mutate, Population, Strategy, plain
+from jaxes.algorithms.protocol import Successor
 from jaxes.envs import Env
 from jaxes.envs.steady import cast_like
 from jaxes.errors import JaxesError
@@ -109,6 +110,12 @@ class ES:
 
     def score(self, agent: Agent, keys: jax.Array) -> jax.Array:
         return self.devices.map(self.evaluator.returns, agent.params, agent.stats, keys)
+
+    @property
+    def successor(self) -> Successor | None:
+        if not self.settings.restarts:
+            return None
+        return Successor(lambda m: m["stalled"], self.restarted, "the search stalled; restarting")
 
     def restarted(self) -> "ES":
         """With twice the population (IPOP), or the same where twice would be refused."""
