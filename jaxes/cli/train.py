@@ -109,5 +109,5 @@ def _inherited(asked: Config) -> dict[str, Any]:
     if asked.setup.init_from is None:
         return {}
     source = RunFolder(asked.setup.init_from).read_config().values()
-    names = ("policy", *NETWORK_FIELDS, "normalize_obs")
+    names = ("policy", *NETWORK_FIELDS, "normalize_obs", "policy_obs", "policy_format")
     return {name: source[name] for name in names if name in source}

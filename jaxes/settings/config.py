@@ -12,6 +12,7 @@ import tomli_w
 
 from jaxes.errors import JaxesError, unknown_name
 from jaxes.settings.es import ESSettings
+from jaxes.settings.policy import POLICY_FORMAT
 from jaxes.settings.ppo import PPOSettings
 from jaxes.settings.run import NETWORK_FIELDS, RESUMABLE, LoopSettings, Setup
 from jaxes.settings.values import convert, storable
@@ -50,6 +51,10 @@ class Config:
             for group in groups
         )
         return cls(Setup(**setup), LoopSettings(**loop), algorithm)
+
+    @property
+    def policy_format(self) -> int:
+        return int(self.algorithm.get("policy_format", POLICY_FORMAT))
 
     def values(self) -> dict[str, Any]:
         return vars(self.setup) | vars(self.loop) | self.algorithm

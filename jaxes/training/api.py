@@ -71,6 +71,11 @@ def train_seeds(
         raise JaxesError(f"train takes what jaxes.es or jaxes.ppo returns, not {algo!r}")
     if loop.tensorboard and out is None:
         raise JaxesError("TensorBoard's logs go in the run's folder; give one with out=")
+    if isinstance(init_from, Agent):
+        algo = _in_format(algo, init_from.policy.format)
+    elif init_from is not None and init_from != _IN_MEMORY:
+        source_run = RunFolder(init_from)
+        algo = _in_format(algo, from_leader(lambda: source_run.read_config().policy_format))
 
     def lead() -> list[Result]:
         agent, source = _starting_agent(algo, init_from)
@@ -104,7 +109,7 @@ def resume(
     stored = from_leader(lambda: folder.read_config().values())
     config = Config.from_values(stored).with_loop(**changes)
     stopping = Stopping(config.loop.time_limit)
-    built = build_algorithm(config) if algo is None else algo
+    built = build_algorithm(config) if algo is None else _in_format(algo, config.policy_format)
 
     def lead() -> list[Result]:
         with folder.locked():
@@ -168,6 +173,13 @@ def _open_records(
     for run, own in dict([*folder.seed_runs(config), (folder, config)]).items():
         run.write_config(own)
     return records
+
+
+def _in_format(algo: Any, policy_format: int) -> Algorithm:
+    """`algo`, reading observations and writing actions as a stored agent does."""
+    return (
+        algo if algo.policy.format == policy_format else algo.rebuild(policy_format=policy_format)
+    )
 
 
 def _starting_agent(

@@ -33,7 +33,9 @@ def load(run_dir: PathLike, policy: Any = None, env: Any = None) -> Agent:
     if policy is None:
         _check_stored("policy", folder, config.setup)
         policy = build_network(config.setup)
-    return to_agent(best.agent, Policy(run_env(folder, env), policy))
+    keys = config.algorithm.get("policy_obs", ())
+    fitted = Policy(run_env(folder, env), policy, keys=keys, format=config.policy_format)
+    return to_agent(best.agent, fitted)
 
 
 def run_env(folder: RunFolder, env: Any = None) -> Env:
