@@ -25,7 +25,7 @@ BRAX = [
 
 def tuned(env: str, **flags: Any) -> Any:
     """The algorithm that `jaxes train` builds."""
-    from jaxes.settings.resolve import with_tuned
+    from jaxes.training.configure import with_tuned
     from jaxes.training.from_config import build_algorithm
 
     return build_algorithm(with_tuned({"env": env} | flags, env))

@@ -11,9 +11,9 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from jaxes.algorithms.table import algorithm_names
     from jaxes.envs.registry import SEARCHED_FAMILIES, env_names
     from jaxes.policies import NETWORKS
-    from jaxes.training.from_config import algorithm_names
 
     sections = {
         "environments": [*env_names(SEARCHED_FAMILIES), "envpool:ID, for any id of envpool's"],

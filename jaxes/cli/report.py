@@ -8,7 +8,7 @@ import jaxes
 if TYPE_CHECKING:
     from jaxes.algorithms.protocol import Algorithm
     from jaxes.rollouts import Evaluation
-    from jaxes.settings.config import Config
+    from jaxes.storage.config import Config
     from jaxes.storage.folder import RunFolder
     from jaxes.training.result import Result
 

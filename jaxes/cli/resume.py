@@ -9,8 +9,8 @@ from jaxes.cli.processes import add_process_flags, join_processes
 from jaxes.cli.report import print_end, print_start
 from jaxes.cli.startup import start_jax
 from jaxes.cli.workers import add_workers
-from jaxes.settings.config import Config
 from jaxes.settings.run import RESUMABLE, LoopSettings
+from jaxes.storage.config import Config
 from jaxes.storage.folder import RunFolder
 
 

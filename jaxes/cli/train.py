@@ -5,19 +5,20 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
+from jaxes.algorithms.table import resolve_algorithm
 from jaxes.cli.flags import add_flags, field_docs
 from jaxes.cli.parser import Parser
 from jaxes.cli.processes import add_process_flags, join_processes
 from jaxes.cli.report import print_end, print_start
 from jaxes.cli.startup import start_jax
 from jaxes.cli.workers import add_workers
-from jaxes.settings.config import Config, read_values
 from jaxes.settings.es import ESSettings
 from jaxes.settings.ppo import PPOSettings
-from jaxes.settings.resolve import check_plain_values, with_tuned
-from jaxes.settings.run import NETWORK_FIELDS, LoopSettings, Setup
+from jaxes.settings.run import LoopSettings, Setup
 from jaxes.settings.values import convert
+from jaxes.storage.config import read_values
 from jaxes.storage.folder import RunFolder
+from jaxes.training.configure import check_given, with_tuned
 
 
 def add_arguments(parser: Parser) -> None:
@@ -55,15 +56,14 @@ def run(arguments: argparse.Namespace) -> None:
     flags = vars(arguments)
     once = join_processes(flags)
     given, out = once(lambda: _checked_values(flags))
-    asked = Config.from_values(given)
-    start_jax(asked.setup.x64)
+    start_jax(given.get("x64", False))
 
     from jaxes.envs.registry import after_importing, resolve_name
-    from jaxes.training.from_config import build_algorithm, resolve_algorithm
+    from jaxes.training.from_config import build_algorithm
 
     # Only the command line may cause an import, and each process needs its own.
-    source = after_importing(flags["env"]) if "env" in flags else asked.setup.env
-    name, strategy = once(lambda: (resolve_name(source), resolve_algorithm(asked.setup.algo)))
+    source = after_importing(flags["env"]) if "env" in flags else given["env"]
+    name, strategy = once(lambda: (resolve_name(source), resolve_algorithm(given["algo"])))
     config = with_tuned(given | {"algo": strategy}, name)
     algo = build_algorithm(config)
 
@@ -88,10 +88,7 @@ def _checked_values(flags: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
     out = convert("out", given.pop("out", None), str | None)
     if out is not None:
         RunFolder(out).check_unused()
-    given = _inherited(Config.from_values(given)) | given
-    check_plain_values(given)
-    Config.from_values(given).setup.check_buildable()
-    return given, out
+    return check_given(given), out
 
 
 def _given_values(flags: dict[str, Any]) -> dict[str, Any]:
@@ -102,12 +99,3 @@ def _given_values(flags: dict[str, Any]) -> dict[str, Any]:
         both = isinstance(value, dict) and isinstance(values.get(name), dict)
         values[name] = values[name] | value if both else value
     return values
-
-
-def _inherited(asked: Config) -> dict[str, Any]:
-    """An agent needs the network and the inputs that it was trained with."""
-    if asked.setup.init_from is None:
-        return {}
-    source = RunFolder(asked.setup.init_from).read_config().values()
-    names = ("policy", *NETWORK_FIELDS, "normalize_obs", "policy_obs", "policy_format")
-    return {name: source[name] for name in names if name in source}

@@ -12,8 +12,8 @@ from matplotlib.ticker import EngFormatter
 from jaxes.errors import JaxesError, unknown_name
 from jaxes.outputs.confidence import mean_and_margin
 from jaxes.outputs.files import PLOT_TYPES, PathLike, checked_output, replacing
-from jaxes.settings.config import Config
 from jaxes.storage import metrics
+from jaxes.storage.config import Config
 from jaxes.storage.folder import RunFolder
 
 _AXES = {"env_steps": "environment steps", "seconds": "seconds of training"}

@@ -1,42 +1,45 @@
 """Read the text of a flag, or a value from a config file, as the type of its setting."""
 
-import math
 import numbers
 import types
 import typing
 from collections.abc import Mapping, Sequence
-from decimal import Decimal, InvalidOperation
 from typing import Any
+
+import msgspec
 
 from jaxes.errors import JaxesError
 
 _WORDS = {"true": True, "false": False, "none": None}
-_SWITCHES = {"yes": True, "on": True, "1": True, "no": False, "off": False, "0": False}
+_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "a name"}
 
 
 def container_of(annotation: Any) -> type | None:
     """`tuple` for a setting that lists values, `dict` for one of named values, otherwise None."""
-    origin = typing.get_origin(_required(annotation))
-    if origin is None:
-        return None
-    return dict if issubclass(origin, Mapping) else tuple
+    return typing.get_origin(_required(annotation))
 
 
 def convert(name: str, value: Any, annotation: Any) -> Any:
     """`value` as `annotation`. TOML has no null, so "none" stands for None."""
-    kind = _required(annotation)
+    kind, container = _required(annotation), container_of(annotation)
     if kind is not annotation and guess(value) is None:
         return None
-    if container_of(kind) is dict:
-        if not isinstance(value, Mapping):
-            raise JaxesError(f"{name} must be a table of KEY = VALUE, not {value!r}")
-        return {key: guess(item) for key, item in value.items()}
-    if container_of(kind) is tuple:
-        items = value if isinstance(value, list | tuple) else [value]
-        parts = [p for x in items for p in (_split(x) if isinstance(x, str) else [x])]
-        return tuple(convert(f"each of {name}", part, typing.get_args(kind)[0]) for part in parts)
-    return _scalar(name, value, kind)
+    if container is tuple:
+        item_kind = typing.get_args(kind)[0]
+        items = value if isinstance(value, list | tuple) else _split(str(value))
+        if item_kind is not str:  # `--hidden 32,32` is one word
+            items = [part for item in items for part in _split(str(item))]
+        return tuple(convert(f"each of {name}", item, item_kind) for item in items)
+    meant = value if kind is str else guess(value)
+    if kind is bool:
+        meant = _SWITCHES.get(str(value).lower(), meant)
+    try:
+        converted = msgspec.convert(meant, kind, strict=False)
+    except msgspec.ValidationError:
+        expected = _KINDS.get(kind, "a table of KEY = VALUE")
+        raise JaxesError(f"{name} must be {expected}, not {value!r}") from None
+    return {key: guess(item) for key, item in converted.items()} if container else converted
 
 
 def guess(value: Any) -> Any:
@@ -71,26 +74,6 @@ def storable(value: Any) -> Any:
     if isinstance(value, Sequence):
         return [storable(item) for item in value]
     raise TypeError(f"a {type(value).__name__} is not a plain value")
-
-
-def _scalar(name: str, value: Any, kind: Any) -> Any:
-    if kind not in _KINDS:
-        return guess(value)
-    text = str(value).strip()
-    if kind is str and isinstance(value, str):
-        return value
-    if kind is bool and isinstance(truth := (_WORDS | _SWITCHES).get(text.lower()), bool):
-        return truth
-    if kind in (int, float):
-        try:
-            number = Decimal(text)
-            if kind is float and not number.is_nan():
-                return float(number)
-            if math.isfinite(number) and number == int(number):
-                return int(number)
-        except (InvalidOperation, ValueError):
-            pass
-    raise JaxesError(f"{name} must be {_KINDS[kind]}, not {value!r}")
 
 
 def _required(annotation: Any) -> Any:

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jaxes.errors import JaxesError
-from jaxes.settings.config import Config, read_values
 from jaxes.storage import manifests, migrations
+from jaxes.storage.config import Config, read_values
 
 PathLike = str | os.PathLike[str]
 
@@ -135,10 +135,10 @@ class RunFolder:
                 raise JaxesError(
                     f"seed and seeds leave out the run in {root.parent}; undo the edit"
                 )
-            stored = manifest.get("settings")  # format 1 has none
-            if stored and (
-                change := configs[root].first_change(migrations.upgrade_settings(stored))
-            ):
+            if "settings" not in manifest:  # format 1
+                continue
+            stored = Config.from_values(migrations.upgrade_settings(manifest["settings"]))
+            if change := configs[root].first_change(stored.fixed_values()):
                 raise JaxesError(
                     f"the checkpoint was trained with {change}; undo the edit, and to train with "
                     "other settings, start a new run from this one with --init-from"

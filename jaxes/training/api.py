@@ -11,10 +11,10 @@ from jaxes.algorithms.protocol import Algorithm, successor_of
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import Agent
 from jaxes.rollouts import worker_errors
-from jaxes.settings.config import Config
 from jaxes.settings.run import RESUMABLE, LoopSettings
 from jaxes.sharding.messages import from_leader
 from jaxes.storage.arrays import to_arrays
+from jaxes.storage.config import Config
 from jaxes.storage.folder import PathLike, RunFolder
 from jaxes.training.from_config import build_algorithm, describe
 from jaxes.training.loading import load, to_agent

@@ -1,36 +1,21 @@
 """From a config to the objects that it names, and back."""
 
 import dataclasses
-import difflib
 from typing import Any
 
 import jax
 
-import jaxes.algorithms.es as evolution
-from jaxes.algorithms.ppo import ppo
+from jaxes.algorithms import table
 from jaxes.algorithms.protocol import Algorithm
 from jaxes.envs import Env, make_env, resolve_name
-from jaxes.errors import JaxesError, check_choice, unknown_name
+from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import NETWORKS, Network
 from jaxes.rollouts import ENGINES, with_horizon
-from jaxes.settings.config import Config
 from jaxes.settings.run import NETWORK_FIELDS, LoopSettings, Setup
 from jaxes.settings.values import guess, storable
+from jaxes.storage.config import Config
 
 _FLAX_OR_FITTED = {"parent", "name", "outputs"}
-
-
-def algorithm_names() -> list[str]:
-    return [*evolution.strategy_names(), "ppo"]
-
-
-def resolve_algorithm(name: str) -> str:
-    """The name as `algorithm_names` spells it."""
-    if name.lower() == "ppo":
-        return "ppo"
-    if difflib.get_close_matches(name.lower(), algorithm_names(), n=1) == ["ppo"]:
-        raise unknown_name("algorithm", name, ["ppo"])
-    return evolution.resolve_strategy(name)
 
 
 def build_env(setup: Setup) -> Env:
@@ -53,9 +38,7 @@ def build_algorithm(config: Config) -> Algorithm:
     setup.check_buildable()
     check_choice("engine", setup.engine, ENGINES)
     network, env = build_network(setup), build_env(setup)
-    if setup.algo == "ppo":
-        return ppo(env, network, engine=setup.engine, **config.algorithm)
-    return evolution.es(env, network, setup.algo, engine=setup.engine, **config.algorithm)
+    return table.build(setup.algo, env, network, engine=setup.engine, **config.algorithm)
 
 
 def describe(algo: Algorithm, loop: LoopSettings, init_from: str | None) -> Config:
@@ -71,22 +54,22 @@ def describe(algo: Algorithm, loop: LoopSettings, init_from: str | None) -> Conf
         fields = {name: getattr(module, name) for name in _network_fields(type(module))}
     else:
         custom.append("policy")
-    setup = {
-        "env": env.name,
-        "env_args": env_args,
-        "max_steps": env.max_steps,
-        "algo": algo.name,
-        "policy": names.get(type(module), type(module).__name__),
+    setup = Setup(
+        env=env.name,
+        env_args=env_args,
+        max_steps=env.max_steps,
+        algo=algo.name.lower(),
+        policy=names.get(type(module), type(module).__name__),
         **fields,
-        "init_from": init_from,
-        "engine": algo.engine.name,
-        "x64": jax.enable_x64.value,
-        "custom": custom,
-    }
+        init_from=init_from,
+        engine=algo.engine.name,
+        x64=jax.enable_x64.value,
+        custom=tuple(custom),
+    )
     settings = {k: v for k, v in vars(algo.settings).items() if k not in custom}
     if loop.eval_every is None:
         loop = dataclasses.replace(loop, eval_every=_evaluation_interval(settings, loop))
-    return Config.from_values(storable(setup | vars(loop) | settings))
+    return Config(setup, loop, settings)
 
 
 def _evaluation_interval(settings: dict[str, Any], loop: LoopSettings) -> int:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from jaxes.errors import JaxesError
-from jaxes.settings.config import Config
 from jaxes.storage import checkpoints, metrics
 from jaxes.storage.arrays import Arrays
 from jaxes.storage.checkpoints import Checkpoint, Progress
+from jaxes.storage.config import Config
 from jaxes.storage.folder import RunFolder, sync
 from jaxes.storage.metrics import Row
 from jaxes.training.burst import Evaluations, Iterations, Plan

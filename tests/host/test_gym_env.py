@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import jaxes
 from jaxes.envs import resolve_name
 from jaxes.host import spaces as conversion
-from jaxes.settings.resolve import with_tuned
 from jaxes.settings.run import Setup
+from jaxes.training.configure import with_tuned
 from jaxes.training.from_config import build_env
 from tests.host_envs import Walk
 

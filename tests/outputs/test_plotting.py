@@ -5,8 +5,8 @@ from scipy import stats
 
 import jaxes
 from jaxes.outputs.confidence import mean_and_margin
-from jaxes.settings.config import Config
 from jaxes.storage import metrics
+from jaxes.storage.config import Config
 from jaxes.storage.folder import RunFolder
 
 

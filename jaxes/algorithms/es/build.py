@@ -23,7 +23,7 @@ from jaxes.policies import MLP, Policy
 from jaxes.policies.low_rank import LowRankPolicy
 from jaxes.rollouts import make_evaluator, with_horizon
 from jaxes.settings.es import ESSettings
-from jaxes.settings.tuned_es import strategy_defaults
+from jaxes.settings.tuning import tuned_values
 from jaxes.sharding.devices import Devices
 
 _ADAM = {"learning_rate", "learning_rate_decay"}
@@ -81,7 +81,7 @@ def es(
     settings |= {"population": population, "episodes": episodes, "sigma": sigma}
     settings |= {"mutation": mutation, "rank": rank}
     given = {key: value for key, value in settings.items() if value is not None}
-    chosen = ESSettings(**strategy_defaults(name, mutation or "plain") | given)
+    chosen = ESSettings(**tuned_values("es.toml", {"algo": name, "mutation": mutation}) | given)
     used = _OPENAI_USES if algorithm is None else evosax_build.settings_used(algorithm)
     _refuse_unused(name, used, chosen, optimizer)
 

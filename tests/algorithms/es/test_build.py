@@ -10,7 +10,7 @@ from jaxes.algorithms.es.shaping import SHAPINGS
 from jaxes.policies import MLP
 from jaxes.rollouts import memory
 from jaxes.settings import es as settings
-from jaxes.settings.resolve import with_tuned
+from jaxes.training.configure import with_tuned
 from tests.algorithms.es.probes import small_es
 
 

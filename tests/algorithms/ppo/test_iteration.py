@@ -9,8 +9,6 @@ from flax import nnx
 from jaxes.envs import Box, make_env
 from jaxes.errors import JaxesError
 from jaxes.policies import GRU, MLP, NETWORKS
-from jaxes.settings.ppo import PPOSettings
-from jaxes.settings.tuned_ppo import _ENVIRONMENTS, _FAMILIES, tuned_ppo
 from jaxes.trees import all_finite
 from tests.algorithms.ppo.probes import (
     Probe,
@@ -168,12 +166,3 @@ def test_an_iteration_too_large_for_memory_is_refused_at_once():
 def test_an_axis_name_needs_its_axis():
     with pytest.raises(JaxesError, match="call both init and step inside"):
         small_ppo(ENV, axis_name="devices").init(jax.random.key(0))
-
-
-@pytest.mark.parametrize("name", [*_ENVIRONMENTS, *(f"{family}:other" for family in _FAMILIES)])
-def test_tuned_settings_are_valid_and_suit_recurrent_policies_too(name):
-    tuned = tuned_ppo(name)
-    for key in ("iterations", "policy", "hidden", "activation"):
-        tuned.pop(key, None)
-    settings = PPOSettings(**tuned)
-    assert settings.num_envs % settings.minibatches == 0

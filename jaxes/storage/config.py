@@ -1,19 +1,16 @@
 """All the settings of a run, and the flat TOML file that holds them."""
 
-import dataclasses
 import tomllib
-import typing
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import tomli_w
 
+from jaxes.algorithms.table import ALGORITHMS, entry_of
 from jaxes.errors import JaxesError, unknown_name
-from jaxes.settings.es import ESSettings
 from jaxes.settings.policy import POLICY_FORMAT
-from jaxes.settings.ppo import PPOSettings
 from jaxes.settings.run import NETWORK_FIELDS, RESUMABLE, LoopSettings, Setup
 from jaxes.settings.values import convert, storable
 
@@ -32,25 +29,20 @@ _PASTED = {
 class Config:
     setup: Setup
     loop: LoopSettings
-    algorithm: dict[str, Any]  # some of the fields of `settings_class(setup.algo)`
+    algorithm: dict[str, Any]  # some fields of the settings in `setup.algo`'s entry
 
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> "Config":
-        """Check and sort values by name. They may be text, as flags give them."""
-        if "env" not in values:
-            raise JaxesError("no environment is named; give one, as in `jaxes train CartPole-v1`")
-        algo = convert("algo", values.get("algo", Setup.algo), str).lower()
-        values = {**values, "algo": algo}
-        groups = [typing.get_type_hints(c) for c in (Setup, LoopSettings, settings_class(algo))]
-        known = [name for group in groups for name in group]
-        for name in values:
-            if name not in known:
-                raise _foreign_setting(name, algo, known)
-        setup, loop, algorithm = (
-            {name: convert(name, values[name], group[name]) for name in values if name in group}
-            for group in groups
+        return cls.from_parsed(parse_values(values))
+
+    @classmethod
+    def from_parsed(cls, values: Mapping[str, Any]) -> "Config":
+        rest = dict(values)
+        setup, loop = (
+            {field.name: rest.pop(field.name) for field in fields(part) if field.name in rest}
+            for part in (Setup, LoopSettings)
         )
-        return cls(Setup(**setup), LoopSettings(**loop), algorithm)
+        return cls(Setup(**setup), LoopSettings(**loop), rest)
 
     @property
     def policy_format(self) -> int:
@@ -72,7 +64,7 @@ class Config:
         return None
 
     def with_loop(self, **changes: Any) -> "Config":
-        return dataclasses.replace(self, loop=dataclasses.replace(self.loop, **changes))
+        return replace(self, loop=replace(self.loop, **changes))
 
     def by_seed(self) -> list["Config"]:
         first, count = self.loop.seed, self.loop.seeds
@@ -84,8 +76,17 @@ class Config:
         return tomli_w.dumps(storable(kept))
 
 
-def settings_class(algo: str) -> type:
-    return PPOSettings if algo == "ppo" else ESSettings
+def parse_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings by name, each as its field's type. They may be text, as flags give them."""
+    if "env" not in values:
+        raise JaxesError("no environment is named; give one, as in `jaxes train CartPole-v1`")
+    algo = convert("algo", values.get("algo", Setup.algo), str).lower()
+    parts = (Setup, LoopSettings, entry_of(algo).settings)
+    types = {name: kind for part in parts for name, kind in get_type_hints(part).items()}
+    for name in values:
+        if name not in types:
+            raise _foreign_setting(name, algo, list(types))
+    return {name: convert(name, values[name], types[name]) for name in values} | {"algo": algo}
 
 
 def read_values(path: Path) -> dict[str, Any]:
@@ -111,7 +112,7 @@ def read_values(path: Path) -> dict[str, Any]:
 
 
 def _foreign_setting(name: str, algo: str, known: list[str]) -> JaxesError:
-    for owner, group in (("ppo", PPOSettings), ("the evolution strategies", ESSettings)):
-        if name in typing.get_type_hints(group):
-            return JaxesError(f"{name} is a setting of {owner}, not of {algo}; leave it out")
+    for entry in ALGORITHMS.values():
+        if name in get_type_hints(entry.settings):
+            return JaxesError(f"{name} is a setting of {entry.title}, not of {algo}; leave it out")
     return unknown_name("setting", name, known, hint="`jaxes train --help` shows them all")

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from jaxes.errors import JaxesError
 from jaxes.policies import NETWORKS
-from jaxes.settings import resolve
-from jaxes.settings.config import Config, read_values
 from jaxes.settings.run import NETWORK_FIELDS
 from jaxes.settings.values import convert, guess
+from jaxes.storage.config import Config, read_values
+from jaxes.training.configure import check_given
 
 TEXT = """# Ant, café size
 env = "brax:ant"
@@ -75,12 +75,30 @@ def test_untyped_text_means_what_it_says(text, value):
     ("value", "kind"),
     [
         *[(x, int) for x in ("2.5", "1,000", True, "inf", "none", "", [1])],
-        *[("nan", float), ("0,5", float), ("maybe", bool), (3, str), ("a", dict[str, int])],
+        *[("0,5", float), ("maybe", bool), (3, str), ("a", dict[str, int])],
     ],
 )
 def test_doubtful_values_are_refused(value, kind):
     with pytest.raises(JaxesError, match="size must be"):
         convert("size", value, kind)
+
+
+@pytest.mark.parametrize("name", ["sigma", "target_return", "time_limit", "checkpoint_seconds"])
+def test_nan_is_refused(name):
+    with pytest.raises(JaxesError, match=f"{name} must be"):
+        check_given({"env": "CartPole-v1", name: "nan"})
+
+
+@pytest.mark.parametrize(
+    ("value", "kind", "meant"),
+    [
+        *[(".5", float, 0.5), ("1_000", int, 1000), ("off", bool, False), ("12", str, "12")],
+        *[(x, tuple[int, ...], (8, 4)) for x in ("8,4", ["8,4"], ["8", "4"], [8, 4], "(8, 4)")],
+        *[(8, tuple[int, ...], (8,)), (["joint pos", "1"], tuple[str, ...], ("joint pos", "1"))],
+    ],
+)
+def test_values_as_people_type_them(value, kind, meant):
+    assert repr(convert("size", value, kind)) == repr(meant)
 
 
 @given(
@@ -95,30 +113,6 @@ def test_a_written_config_reads_back_the_same(seed, sigma, target, hidden, env):
     config = Config.from_values(values | {"env_args": {"range": (0.1, 2), "limit": None}})
     assert (config.algorithm["sigma"], config.loop.target_return) == (sigma, target)
     assert Config.from_values(tomllib.loads(config.to_toml())) == config
-
-
-@pytest.fixture
-def tuned(monkeypatch):
-    values = {"iterations": 90, "decay_iterations": 90, "hidden": (7,), "target_return": 5.0}
-    monkeypatch.setattr(resolve, "tuned_es", lambda *arguments: values | {"sigma": 0.3})
-    return lambda **given: resolve.with_tuned({"env": "x"} | given, "gymnax:x")
-
-
-def test_the_user_overrides_what_is_tuned(tuned):
-    assert tuned().algorithm == {"sigma": 0.3, "decay_iterations": 90}
-    assert tuned(sigma="0.1").algorithm["sigma"] == 0.1
-    assert tuned(iterations=5).algorithm["decay_iterations"] == 90
-
-
-def test_tuned_widths_belong_to_the_tuned_policy(tuned):
-    assert tuned(policy="mlp").setup.hidden == (7,)
-    assert tuned(policy="gru").setup.hidden is None
-
-
-def test_a_tuned_target_holds_only_for_the_tuned_job(tuned):
-    assert tuned(seed=3).loop.target_return == 5
-    for change in ({"iterations": 9}, {"max_steps": 9}, {"target_return": "none"}):
-        assert tuned(**change).loop.target_return is None
 
 
 @pytest.mark.parametrize("network", NETWORKS.values())
