@@ -12,7 +12,7 @@ from jaxes.compiler.boundary import jit_arrays, key_impl, raw_key, split_arrays,
 from jaxes.compiler.failure import FuseError
 from jaxes.compiler.grid import Grid
 from jaxes.compiler.lowering import lower
-from jaxes.compiler.passes import tighten_loops
+from jaxes.compiler.passes import optimise
 from jaxes.compiler.primitive import Kernel, kernel_p
 from jaxes.compiler.targets import cuda
 from jaxes.compiler.targets.trial import trial_fault
@@ -65,7 +65,7 @@ def _bind(closed: Any, args: list[Any]) -> list[Any]:
 def _compile(platform: str, closed: Any, args: list[Any]) -> list[Any]:
     with np.errstate(all="ignore"):  # constants overflow as they would at run time
         program, captured = lower(closed)
-        program, live = tighten_loops(program)
+        program, live = optimise(program)
     if (size := live.statements()) > MOST_STATEMENTS:
         raise FuseError(f"the program is too large: {size:,} statements, over {MOST_STATEMENTS:,}")
     if platform == "cuda":

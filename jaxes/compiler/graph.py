@@ -22,6 +22,7 @@ class Graph:
         self.made = self.loops_made = 0
         self.arguments: list[Buffer] = []
         self.passed: dict[int, tuple[Any, Any]] = {}  # by id: a captured array, and its argument
+        self.masks: dict[int, tuple[Any, Any]] = {}  # by id: a float array, and its booleans
         self._floor = self.top  # the innermost open branch
         self._operations = 0
         self._shared: dict[tuple[Any, ...], Any] = {}

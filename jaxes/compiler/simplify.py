@@ -1,8 +1,7 @@
 """Fold constants and apply identities as each operation is made.
 
-Three identities depart from JAX, as docs/fuse.md says. x times a constant 0 is 0, even if x is NaN
-or infinite, which removes most of a physics model's arithmetic. A sum of zeros may have either
-sign. And 2 (a (b + c)) becomes a (2 (b + c)), which overflows sooner.
+Every identity keeps NaN and infinity where they are, so a float times 0 is left alone. The one
+departure from JAX is that a sum of zeros may have either sign.
 """
 
 from __future__ import annotations
@@ -21,7 +20,7 @@ def _divide(a: Any, b: Any) -> Any:
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
 
-_FOLDS: dict[str, Callable[..., Any]] = {
+FOLDS: dict[str, Callable[..., Any]] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -60,8 +59,8 @@ def simplify(op: str, dtype: np.dtype, args: tuple[Node, ...]) -> Node | None:
     if all(arg.op == "const" for arg in args):
         if op == "bitcast":
             return args[0].graph.const(args[0].attr.view(dtype), dtype)
-        if op in _FOLDS:
-            return args[0].graph.const(_FOLDS[op](*(a.attr for a in args)).astype(dtype), dtype)
+        if op in FOLDS:
+            return args[0].graph.const(FOLDS[op](*(a.attr for a in args)).astype(dtype), dtype)
     if op == "convert" and args[0].dtype == BOOL and dtype.kind == "f":
         return args[0].choose(args[0].graph.const(1, dtype), 0)
     identity = _IDENTITIES.get(op)
@@ -102,7 +101,7 @@ def _sub(a: Node, b: Node) -> Node | None:
 
 
 def _mul(a: Node, b: Node) -> Node | None:
-    if is_const(b, 0):
+    if is_const(b, 0) and b.dtype.kind != "f":
         return b
     if is_const(b, 1):
         return a
@@ -111,9 +110,6 @@ def _mul(a: Node, b: Node) -> Node | None:
         return -(a.args[0] * b)
     if b.op == "neg" or (b.op == "const" and b.dtype.kind == "f" and b.attr < 0):
         return -(a * -b)
-    # A rotation doubles three products that share one dot product.
-    if is_const(b, 2) and a.op == "mul" and a.args[1].op in ("add", "sub"):
-        return a.args[0] * (a.args[1] * b)
     return None
 
 

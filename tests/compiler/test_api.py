@@ -150,15 +150,6 @@ def test_an_unused_operation_does_not_matter():
     assert_fuses(lambda x: (lax.lgamma(x), x + 1)[1], normal(3))
 
 
-def test_a_constant_zero_absorbs_nan_and_a_variable_one_does_not():
-    """The one documented departure from JAX."""
-    constant, variable = jaxes.fuse(lambda x, zero: (x * 0, x * zero))(
-        jnp.full(1, jnp.nan), jnp.zeros(1)
-    )
-    assert constant[0] == 0
-    assert np.isnan(variable[0])
-
-
 def test_under_shard_map_on_several_devices():
     code = """
 import jax, jax.numpy as jnp, jaxes

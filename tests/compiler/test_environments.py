@@ -20,8 +20,6 @@ OTHER_GYMNAX = [
     for name in env_names()
     if name.startswith("gymnax:") and name.split(":")[1] not in [*CLASSIC, "MNISTBandit-bsuite"]
 ]
-# The older code generator compiles the references sooner. JAX 0.11 has removed it.
-QUICKLY = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 
 def random_action(env, key):
@@ -56,8 +54,23 @@ def widened(x):
     return x.astype(jnp.float64) if getattr(x, "dtype", None) == jnp.float32 else x
 
 
+def with_one_non_finite(inputs):
+    """NaN or infinity in one float of each row."""
+    leaves, structure = jax.tree.flatten(inputs)
+    floats = [n for n, x in enumerate(leaves) if x.dtype == jnp.float32 and x.size]
+    rng = np.random.default_rng(0)
+    leaves = [np.array(x) if n in floats else x for n, x in enumerate(leaves)]
+    for row in range(len(leaves[0])):
+        numbers = leaves[rng.choice(floats)][row : row + 1]
+        numbers.flat[rng.integers(numbers.size)] = rng.choice([np.nan, np.inf])
+    return structure.unflatten(leaves)
+
+
 def step_errors(name, **env_args):
-    """The absolute errors of the fused step and of float32 vmap, against a float64 step."""
+    """The absolute errors of the fused step and of float32 vmap, against a float64 step.
+
+    While both are compiled, this also checks that they turn non-finite in the same places.
+    """
     env = jaxes.make_env(name, **env_args)
     inputs = real_states(env, 512, 60)
 
@@ -68,13 +81,15 @@ def step_errors(name, **env_args):
         obs, _, reward, *_ = env.stock.step_env(key, state, action, env.params)
         return jnp.append(obs, reward)
 
-    fused = jaxes.fuse(outcome)(*inputs)
-    single = jax.jit(jax.vmap(outcome), compiler_options=QUICKLY)(*inputs)
+    kernel, vmapped = jaxes.fuse(outcome), jax.jit(jax.vmap(outcome))
+    fused, single = kernel(*inputs), vmapped(*inputs)
+    broken = with_one_non_finite(inputs)
+    np.testing.assert_array_equal(np.isfinite(kernel(*broken)), np.isfinite(vmapped(*broken)))
     with jax.enable_x64():
         wide = jax.tree.map(widened, inputs)
         if env.family == "brax":
             env.stock.sys = jax.tree.map(widened, env.stock.sys)
-        exact = np.asarray(jax.jit(jax.vmap(outcome), compiler_options=QUICKLY)(*wide))
+        exact = np.asarray(jax.jit(jax.vmap(outcome))(*wide))
     assert (fused.dtype, exact.dtype) == (np.float32, np.float64)
     return np.abs(np.asarray(fused) - exact), np.abs(np.asarray(single) - exact)
 
@@ -113,7 +128,7 @@ def test_resets_and_random_play_agree_with_vmap(name):
         return obs, outcomes, state if env.family == "gymnax" else state.stock.obs
 
     keys = jax.random.split(jax.random.key(1), 20)
-    expected = jax.jit(jax.vmap(play), compiler_options=QUICKLY)(keys)
+    expected = jax.jit(jax.vmap(play))(keys)
     assert_same(jaxes.fuse(play)(keys), expected, rtol=1e-3, atol=1e-3)
 
 

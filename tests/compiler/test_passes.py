@@ -4,12 +4,12 @@ import pytest
 from jax import lax
 
 from jaxes.compiler.lowering import lower
-from jaxes.compiler.passes import depth_first, tighten_loops, varying_nodes
+from jaxes.compiler.passes import depth_first, optimise, varying_nodes
 from tests.compiler.compare import assert_fuses, edge_pairs, normal
 
 
 def live_nodes(f, *args):
-    return tighten_loops(lower(jax.make_jaxpr(f)(*args))[0])[1]
+    return optimise(lower(jax.make_jaxpr(f)(*args))[0])[1]
 
 
 def depths(live, op):
@@ -101,11 +101,3 @@ def test_an_identity_removes_work_and_keeps_the_result(f, gone):
 )
 def test_a_near_miss_of_an_identity_keeps_its_result(f):
     assert_fuses(f, *edge_pairs("float32"))
-
-
-def test_products_with_a_common_factor_are_doubled_once():
-    def f(x):
-        return 2 * (x.sum() * x)
-
-    assert len(depths(live_nodes(f, normal(3)), "mul")) == 4
-    assert_fuses(f, normal(5, 3), atol=1e-6)

@@ -210,7 +210,16 @@ for _name, _scalar in _TRANSCENDENTAL.items():
 
 @rule("mul", takes_stored=True)
 def _mul(site: Site, a: Value, b: Value, **params: Any) -> Value:
+    for factor, other in ((a, b), (b, a)):
+        if id(factor) in site.graph.masks and factor.shape == site.shape:
+            _, flags = site.graph.masks[id(factor)]
+            return mapped(lambda flag, x: _masked(flag, convert(x, site.dtype)), flags, other)
     return mapped(lambda x, y: multiply(convert(x, site.dtype), convert(y, site.dtype)), a, b)
+
+
+def _masked(flag: Node, x: Node) -> Node:
+    """XLA computes `flag * x` as `where(flag, x, 0)`, so a false flag hides a NaN."""
+    return flag.to(x.dtype) * x if flag.op == "const" else flag.choose(x, 0)
 
 
 @rule("integer_pow", takes_stored=True)
@@ -227,7 +236,10 @@ def _round(site: Site, x: Value, *, rounding_method: int) -> Value:
 def _convert_element_type(site: Site, x: Value, **params: Any) -> Value:
     if site.inputs[0].dtype == site.outputs[0].dtype:
         return x
-    return mapped(lambda node: convert(node, site.dtype), x)
+    converted = mapped(lambda node: convert(node, site.dtype), x)
+    if site.inputs[0].dtype == BOOL and site.dtype.kind == "f":
+        site.graph.masks[id(converted)] = (converted, x)
+    return converted
 
 
 @rule("bitcast_convert_type")

@@ -22,7 +22,7 @@ def _cholesky(site: Site, x: np.ndarray) -> Value:
         definite = a[0, 0].like(0).eq(0)
         for j in range(len(a)):
             pivot = _less_products(a[j, j], factor[j, :j], factor[j, :j])
-            definite, factor[j, j] = definite & (pivot > 0), pivot.apply("sqrt")
+            definite, factor[j, j] = definite & ~(pivot <= 0), pivot.apply("sqrt")
             for i in range(j + 1, len(a)):
                 factor[i, j] = _less_products(a[i, j], factor[i, :j], factor[j, :j]) / factor[j, j]
         lower = np.tril_indices(len(a))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxes.compiler.finiteness import closure, constant_unless_nan, passes_nan_from
 from jaxes.compiler.ir import Collection, Node
 from jaxes.compiler.lowering.elementwise import add, convert, multiply
 from jaxes.compiler.lowering.interpreter import Site, rule
@@ -14,12 +15,14 @@ from jaxes.compiler.lowering.values import (
     Value,
     each,
     elements,
+    flatten,
     from_nodes,
     rearranged,
     strided,
 )
 
 MOST_UNROLLED_PRODUCTS = 200
+_MOST_SPARSE_PRODUCTS = 10_000
 # Enough running sums to hide a multiply-add's latency, and few enough to stay in registers.
 _SUMS_AT_ONCE = 16
 
@@ -60,7 +63,7 @@ def _matrix(x: Value, number: int) -> Value:
 def _product(a: Value, b: Value) -> Value:
     """[m, k] and [n, k] to [m, n]."""
     (m, k), n = a.shape, b.shape[0]
-    if m * n * k * _share_not_zero(a) * _share_not_zero(b) <= MOST_UNROLLED_PRODUCTS or k == 1:
+    if k == 1 or m * n * k <= MOST_UNROLLED_PRODUCTS or _is_sparse(a, b, m * n * k):
         return unrolled_product(a, b)
     return _looped(a, b) if n >= m else rearranged(_looped(b, a), np.transpose)
 
@@ -78,11 +81,20 @@ def dot(row: Sequence[Node], column: Sequence[Node]) -> Node:
     return total
 
 
+def _is_sparse(a: Value, b: Value, products: int) -> bool:
+    """Whether few products remain without those by zero, which a physics loop drops if unrolled."""
+    return (
+        products <= _MOST_SPARSE_PRODUCTS
+        and products * _share_not_zero(a) * _share_not_zero(b) <= MOST_UNROLLED_PRODUCTS
+    )
+
+
 def _share_not_zero(x: Value) -> float:
-    """Constant zeros cost nothing once unrolled."""
     if isinstance(x, Stored) and x.array.op != "data":
         return 1
-    return float(np.mean([node.op != "const" or node.attr != 0 for node in elements(x).flat]))
+    nodes = flatten([x])
+    constants = constant_unless_nan(closure(nodes, passes_nan_from))
+    return float(np.mean([constants.get(node) != 0 for node in nodes]))
 
 
 def _looped(a: Value, b: Value) -> Value:

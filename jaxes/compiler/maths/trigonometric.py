@@ -79,8 +79,9 @@ def tan(x: Node) -> Node:
 def atan2(y: Node, x: Node) -> Node:
     across, up = abs(x), abs(y)
     steep = up > across
-    slope = steep.choose(across, up) / steep.choose(up, across)
-    slope = up.eq(across).choose(up.ne(0).to(F32), slope)  # 0 / 0 and inf / inf
+    shorter, longer = steep.choose(across, up), steep.choose(up, across)
+    slope = shorter / longer.eq(0).choose(1, longer)
+    slope = (shorter.eq(np.inf) & longer.eq(np.inf)).choose(1, slope)
     angle = (slope * slope * slope).fma(_ATAN_TAIL(slope * slope), slope)
     angle = steep.choose(math.pi / 2 - angle, angle)
     return is_negative(x).choose(math.pi - angle, angle).apply("copysign", y)

@@ -16,18 +16,23 @@ def tighten_loops(program: Program) -> tuple[Program, Live]:
     """
     while True:
         live = Live(program)
-        rebuild = _Rebuild(live)
+        rebuild = Rebuild(live)
         if not any(rebuild.steady(loop) or rebuild.sunk(loop) for loop in live.carried):
             return program, live
-        rebuild.scope(live.top)
-        outputs = [rebuild.all(output) for output in program.outputs]
-        program = Program(rebuild.graph, program.arguments, program.results, outputs)
+        program = rebuild.program(program)
 
 
-class _Rebuild:
+class Rebuild:
+    """A copy of a program's live nodes, which are simplified again as they are made."""
+
     def __init__(self, live: Live) -> None:
         self.live, self.graph = live, Graph()
         self.new: dict[Node, Node] = {}
+
+    def program(self, old: Program) -> Program:
+        self.scope(self.live.top)
+        outputs = [self.all(output) for output in old.outputs]
+        return Program(self.graph, old.arguments, old.results, outputs)
 
     def steady(self, loop: Loop) -> set[int]:
         return {
@@ -63,11 +68,11 @@ class _Rebuild:
     def scope(self, scope: Loop, skip: Iterable[Node] = ()) -> None:
         for step in self.live.order[scope]:
             if isinstance(step, Loop):
-                self._loop(step)
+                self.loop(step)
             elif step not in skip:
-                self.new[step] = self._node(step)
+                self.new[step] = self.node(step)
 
-    def _node(self, node: Node) -> Node:
+    def node(self, node: Node) -> Node:
         args = self.all(node.args)
         if node.op == "const":
             return self.graph.const(node.attr, node.dtype)
@@ -79,7 +84,7 @@ class _Rebuild:
             return self.graph.leaf(node.op, node.dtype, node.attr)
         return self.graph.op(node.op, node.dtype, tuple(args), node.attr)
 
-    def _loop(self, loop: Loop) -> None:
+    def loop(self, loop: Loop) -> None:
         steady, sunk = self.steady(loop), self.sunk(loop)
         kept = [
             i for i in sorted(self.live.carried[loop] - steady) if loop.following[i] not in sunk
@@ -113,7 +118,7 @@ class _Rebuild:
         # From here on, a value of the loop stands for what it was in the last iteration.
         self.new.update(p for p in zip(leaving + extra, results, strict=True) if p[0].scope is loop)
         for node in late:
-            self.new[node] = self._node(node)
+            self.new[node] = self.node(node)
         for node in self.live.exits[loop]:
             if node.op == "result":
                 i = node.attr[1]
