@@ -109,15 +109,15 @@ def resume(
     stored = from_leader(lambda: folder.read_config().values())
     config = Config.from_values(stored).with_loop(**changes)
     stopping = Stopping(config.loop.time_limit)
-    built = build_algorithm(config) if algo is None else _in_format(algo, config.policy_format)
+    algo = _in_format(algo or build_algorithm(config, stored=True), config.policy_format)
 
     def lead() -> list[Result]:
         with folder.locked():
-            given = describe(built, config.loop, config.setup.init_from)
+            given = describe(algo, config.loop, config.setup.init_from)
             _check_same(config, given)
-            return _run(built, given, folder, None, callback, progress, stopping)
+            return _run(algo, given, folder, None, callback, progress, stopping)
 
-    results = in_every_process(built, lead)
+    results = in_every_process(algo, lead)
     return results if config.loop.seeds > 1 else results[0]
 
 

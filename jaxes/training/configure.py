@@ -11,7 +11,7 @@ from jaxes.storage.config import Config, parse_values
 from jaxes.storage.folder import RunFolder
 
 # An agent needs the network and the inputs that it was trained with.
-_INHERITED = ("policy", *NETWORK_FIELDS, "normalize_obs", "policy_obs", "policy_format")
+_INHERITED = {"policy", *NETWORK_FIELDS, "normalize_obs", "policy_obs", "policy_format"}
 
 
 def check_given(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -22,7 +22,8 @@ def check_given(values: Mapping[str, Any]) -> dict[str, Any]:
     given = parse_values(values)
     if given.get("init_from") is not None:
         source = RunFolder(given["init_from"]).read_config().values()
-        given = {name: source[name] for name in _INHERITED if name in source} | given
+        known = {*vars(Setup(given["env"])), *vars(entry_of(given["algo"]).settings())}
+        given = {name: source[name] for name in known & _INHERITED & set(source)} | given
     Config.from_parsed(given).setup.check_buildable()
     family, _, name = given["env"].rpartition(":")
     errors = []

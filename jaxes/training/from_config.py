@@ -7,7 +7,7 @@ import jax
 
 from jaxes.algorithms import table
 from jaxes.algorithms.protocol import Algorithm
-from jaxes.envs import Env, make_env, resolve_name
+from jaxes.envs import Env, make_env, registry
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import NETWORKS, Network
 from jaxes.rollouts import ENGINES, with_horizon
@@ -18,9 +18,11 @@ from jaxes.storage.config import Config
 _FLAX_OR_FITTED = {"parent", "name", "outputs"}
 
 
-def build_env(setup: Setup) -> Env:
-    name = resolve_name(setup.env)  # which, unlike `make_env`, never imports a module
-    return with_horizon(make_env(name, **setup.env_args), setup.max_steps)
+def build_env(setup: Setup, stored: bool = False) -> Env:
+    """The environment. Only a `stored` run's may have arguments that have no effect."""
+    name = registry.resolve_name(setup.env)  # which, unlike `make_env`, never imports a module
+    env = registry.build_env(name, setup.env_args) if stored else make_env(name, **setup.env_args)
+    return with_horizon(env, setup.max_steps)
 
 
 def build_network(setup: Setup) -> Network:
@@ -33,11 +35,11 @@ def build_network(setup: Setup) -> Network:
     return network(**given)
 
 
-def build_algorithm(config: Config) -> Algorithm:
+def build_algorithm(config: Config, stored: bool = False) -> Algorithm:
     setup = config.setup
     setup.check_buildable()
     check_choice("engine", setup.engine, ENGINES)
-    network, env = build_network(setup), build_env(setup)
+    network, env = build_network(setup), build_env(setup, stored)
     return table.build(setup.algo, env, network, engine=setup.engine, **config.algorithm)
 
 
@@ -85,7 +87,7 @@ def _network_fields(network: type[Network]) -> list[str]:
 
 
 def _is_plain(value: Any) -> bool:
-    """Whether a config file would give it back."""
+    """Whether a config file would give `value` back unchanged."""
     try:
         return bool(guess(storable(value)) == (tuple(value) if isinstance(value, list) else value))
     except TypeError:

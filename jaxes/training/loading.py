@@ -14,6 +14,11 @@ from jaxes.storage.arrays import Arrays, check_shapes, from_arrays, to_arrays
 from jaxes.storage.folder import PathLike, RunFolder
 from jaxes.training.from_config import build_env, build_network
 
+_MISFIT = (
+    "the saved agent does not fit this policy and environment ({}); "
+    "use the network, observations and actions that it was trained with"
+)
+
 
 def load(run_dir: PathLike, policy: Any = None, env: Any = None) -> Agent:
     """The run's best agent; of several seeds, the one that evaluation rated highest.
@@ -44,24 +49,15 @@ def run_env(folder: RunFolder, env: Any = None) -> Env:
         return with_horizon(env, None)
     setup = folder.read_config().setup
     _check_stored("env", folder, setup)
-    return build_env(setup)
+    return build_env(setup, stored=True)
 
 
 def to_agent(arrays: Arrays, policy: Policy) -> Agent:
     has_stats = any(name.startswith(".stats") for name in arrays)
     stats = jax.eval_shape(policy.empty_stats) if has_stats else None
     like = Agent(policy, policy.param_shapes, stats)
-    check_fit(arrays, like)
+    check_shapes(arrays, jax.eval_shape(to_arrays, like), _MISFIT)
     return from_arrays(arrays, like)
-
-
-def check_fit(arrays: Arrays, like: Agent) -> None:
-    check_shapes(
-        arrays,
-        jax.eval_shape(to_arrays, like),
-        "the saved agent does not fit this policy and environment ({}); "
-        "use the network, observations and actions that it was trained with",
-    )
 
 
 def _check_stored(part: str, folder: RunFolder, setup: Setup) -> None:

@@ -4,10 +4,7 @@ Process 0 runs the whole loop, and owns the folder, the clock and the signals. T
 its calls of the compiled programs, so they need no shared disk and cannot disagree with it.
 """
 
-import contextlib
-import signal
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import jax
@@ -20,6 +17,7 @@ from jaxes.training.burst import Evaluations, Iterations, Plan
 from jaxes.training.loading import to_agent
 from jaxes.training.programs import Programs
 from jaxes.training.result import Result
+from jaxes.training.stopping import Stopping
 
 
 def in_every_process(algo: Algorithm, lead: Callable[[], list[Result]]) -> list[Result]:
@@ -27,7 +25,8 @@ def in_every_process(algo: Algorithm, lead: Callable[[], list[Result]]) -> list[
     if jax.process_count() == 1:
         return lead()
     if not is_leader():
-        with _deaf_to_signals():
+        # A launcher signals every process, and process 0 needs the others in order to save.
+        with Stopping(None):
             return _follow(algo)
     with errors_shared():
         results = lead()
@@ -87,16 +86,3 @@ def _follow(algo: Algorithm) -> list[Result]:
                     results.append(Result(**fields, agent=agent, folder=path))
                 case _:
                     return results
-
-
-@contextlib.contextmanager
-def _deaf_to_signals() -> Iterator[None]:
-    """Ignore Ctrl-C and SIGTERM: a launcher signals all, and process 0 needs the others to save."""
-    numbers = (signal.SIGINT, signal.SIGTERM)
-    in_main = threading.current_thread() is threading.main_thread()
-    handlers = {number: signal.signal(number, lambda *_: None) for number in numbers if in_main}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)

@@ -9,7 +9,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Stopping:
-    """Inside it, Ctrl-C and SIGTERM wait for a checkpoint. A second one acts at once."""
+    """A time limit, and a context that holds Ctrl-C and SIGTERM back. A second one acts at once."""
 
     def __init__(self, time_limit: float | None) -> None:
         self._deadline = float("inf") if time_limit is None else time.monotonic() + time_limit

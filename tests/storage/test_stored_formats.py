@@ -8,6 +8,7 @@ import jax
 import pytest
 
 import jaxes
+from jaxes.envs import registry
 from jaxes.storage import arrays
 from tests.scripted import rows
 
@@ -46,6 +47,13 @@ def test_format_1_knows_no_settings_so_its_best_agent_is_scored_again(tmp_path):
     config.write_text(config.read_text().replace("max_steps = 5\n", "max_steps = 200\n"))
     # No step costs more than 16.3, so five cost less than 82.
     assert jaxes.resume(tmp_path / "cut", iterations=6, progress=False).eval_return < -500
+
+
+def test_a_stored_run_may_have_an_argument_that_a_new_one_may_not(tmp_path):
+    env = registry.build_env("CartPole-v1", {"masscart": 100})
+    jaxes.train(jaxes.es(env, population=2, max_steps=2, engine="vmap"), 1, tmp_path)
+    assert jaxes.load(tmp_path).policy.size
+    assert jaxes.resume(tmp_path).iteration == 1
 
 
 def test_a_renamed_field_keeps_its_stored_name(monkeypatch):
