@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from jaxes.cli import evaluate, export, listing, plot, processes, render, resume, train
-from jaxes.cli.parser import Parser
 from jaxes.errors import JaxesError, ReportedError, check_choice
 
-# Each module has a one-line docstring, `add_arguments(parser)` and `run(arguments)`.
+# Each module has a dataclass `Arguments`, whose docstring describes the command, and
+# `run(arguments, **settings)`. One that takes settings lists them in `SETTINGS`.
 _COMMANDS: dict[str, ModuleType] = {
     "train": train,
     "resume": resume,
@@ -56,15 +56,20 @@ def _dispatch(words: list[str]) -> None:
 
         print("jaxes", version("jaxes"))
     else:
+        from jaxes.cli.flags import parse  # the overview need not wait for tyro
+
         check_choice("command", words[0], _COMMANDS)
         command = _COMMANDS[words[0]]
-        parser = Parser(f"jaxes {words[0]}", command.__doc__)
-        command.add_arguments(parser)
-        command.run(parser.parse(words[1:]))
+        groups = getattr(command, "SETTINGS", {})
+        arguments, settings = parse(f"jaxes {words[0]}", words[1:], command.Arguments, groups)
+        command.run(arguments, **settings)
 
 
 def _overview() -> str:
-    commands = "\n".join(f"  {name:8}{module.__doc__}" for name, module in _COMMANDS.items())
+    commands = "\n".join(
+        f"  {name:8}{module.Arguments.__doc__.splitlines()[0]}"
+        for name, module in _COMMANDS.items()
+    )
     return (
         "usage: jaxes COMMAND ...\n\n"
         "Train control policies with evolution strategies or PPO.\n\n"

@@ -1,40 +1,46 @@
-"""Score a run's best agent on episodes that training never saw."""
+"""`jaxes eval`."""
 
-import argparse
+import dataclasses
 import json
 import math
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from jaxes.cli.parser import Parser
+from jaxes.cli.processes import WorkerArguments
 from jaxes.cli.report import print_scores
-from jaxes.cli.startup import start_jax
-from jaxes.cli.workers import add_workers
+from jaxes.cli.stored import RunArguments
 from jaxes.errors import check_count
-from jaxes.storage.folder import RunFolder
 
 if TYPE_CHECKING:
     from jaxes.rollouts import Evaluation
 
 
-def add_arguments(parser: Parser) -> None:
-    parser.add_run()
-    add_workers(parser)
-    parser.add_argument("--episodes", type=int, default=128, metavar="N", help="default: 128")
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="picks the episodes")
-    parser.add_argument("--json", action="store_true", help="print JSON, with every return")
+@dataclass(frozen=True, kw_only=True)
+class Arguments(WorkerArguments, RunArguments):
+    """Score a run's best agent on episodes that training never saw."""
+
+    episodes: int = 128
+    """How many episodes to play."""
+    seed: int = 0
+    """Picks the episodes."""
+    json: bool = False
+    """Print JSON, with every return."""
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: Arguments) -> None:
     check_count("episodes", arguments.episodes)
     check_count("seed", arguments.seed, least=0)
-    folder = RunFolder(arguments.run)
+    folder = arguments.folder
     config = folder.read_config()
-    start_jax(config.setup.x64)
+    arguments.start(config)
 
+    from jaxes.host import HostEnv
     from jaxes.rollouts import evaluate, make_evaluator, memory
     from jaxes.training.loading import load, run_env
 
     env, runs = run_env(folder), folder.seed_runs(config)
+    if isinstance(env, HostEnv):
+        env = dataclasses.replace(env, workers=arguments.workers)
     agents = [load(run.path, env=env) for run, _ in runs]
     needed = make_evaluator(env, agents[0].policy, "vmap", False).member_bytes(arguments.episodes)
     memory.check_fits(f"playing {arguments.episodes:,} episodes", needed, "use fewer")

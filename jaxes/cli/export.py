@@ -1,24 +1,25 @@
-"""Write a run's best agent as an ONNX model."""
+"""`jaxes export`."""
 
-import argparse
+from dataclasses import dataclass
+from typing import Annotated
 
-from jaxes.cli.parser import Parser
-from jaxes.cli.startup import start_jax
+from jaxes.cli.stored import RunArguments
 from jaxes.outputs.files import MODEL_TYPES, checked_output
-from jaxes.storage.folder import RunFolder
 
 
-def add_arguments(parser: Parser) -> None:
-    parser.add_run()
-    parser.add_argument("--out", required=True, metavar="FILE.onnx", help="the model to write")
+@dataclass(frozen=True, kw_only=True)
+class Arguments(RunArguments):
+    """Write a run's best agent as an ONNX model."""
+
+    out: Annotated[str, "FILE.onnx"]
+    """The model to write."""
 
 
-def run(arguments: argparse.Namespace) -> None:
-    folder = RunFolder(arguments.run)
+def run(arguments: Arguments) -> None:
     checked_output(arguments.out, MODEL_TYPES)
-    start_jax(folder.read_config().setup.x64)
+    arguments.start(arguments.folder.read_config())
 
     from jaxes.outputs.exporting import export
     from jaxes.training.loading import load
 
-    print(f"wrote {export(load(folder.path), arguments.out)}")
+    print(f"wrote {export(load(arguments.run), arguments.out)}")

@@ -1,22 +1,24 @@
-"""Show the environments, algorithms and policies."""
+"""`jaxes list`."""
 
-import argparse
 import textwrap
-
-from jaxes.cli.parser import Parser
-
-
-def add_arguments(parser: Parser) -> None:
-    """It has none."""
+from dataclasses import dataclass
 
 
-def run(arguments: argparse.Namespace) -> None:
+@dataclass(frozen=True)
+class Arguments:
+    """Show the environments, algorithms and policies."""
+
+
+def run(arguments: Arguments) -> None:
     from jaxes.algorithms.table import algorithm_names
-    from jaxes.envs.registry import SEARCHED_FAMILIES, env_names
+    from jaxes.envs.registry import FAMILIES, SEARCHED_FAMILIES, env_names
     from jaxes.policies import NETWORKS
 
+    unlisted = [
+        f"{name}:ID, for any id of {name}'s" for name in FAMILIES if name not in SEARCHED_FAMILIES
+    ]
     sections = {
-        "environments": [*env_names(SEARCHED_FAMILIES), "envpool:ID, for any id of envpool's"],
+        "environments": [*env_names(SEARCHED_FAMILIES), *unlisted],
         "algorithms (--algo)": algorithm_names(),
         "policies (--policy)": list(NETWORKS),
     }

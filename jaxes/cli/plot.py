@@ -1,21 +1,26 @@
-"""Draw learning curves, against steps and against time."""
+"""`jaxes plot`."""
 
-import argparse
-
-from jaxes.cli.parser import Parser
-
-
-def add_arguments(parser: Parser) -> None:
-    parser.add_run(nargs="+")
-    parser.add_argument("--out", required=True, metavar="FILE", help="a .png, .svg or .pdf")
-    parser.add_argument(
-        "--metric", default="return_mean", metavar="NAME", help="a key of metrics.jsonl"
-    )
-    parser.add_argument("--labels", nargs="+", metavar="TEXT", help="a name for each curve")
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated
 
 
-def run(arguments: argparse.Namespace) -> None:
+@dataclass(frozen=True)
+class Arguments:
+    """Draw learning curves, against steps and against time."""
+
+    runs: Annotated[list[str], "DIR ..."]
+    """The runs' folders."""
+    _: KW_ONLY
+    out: Annotated[str, "FILE"]
+    """A .png, .svg or .pdf."""
+    metric: str = "return_mean"
+    """A key of metrics.jsonl."""
+    labels: Annotated[list[str] | None, "TEXT ..."] = None
+    """A name for each curve."""
+
+
+def run(arguments: Arguments) -> None:
     from jaxes.outputs.plotting import plot
 
-    plot(arguments.run, arguments.out, metric=arguments.metric, labels=arguments.labels)
+    plot(arguments.runs, arguments.out, metric=arguments.metric, labels=arguments.labels)
     print(f"wrote {arguments.out}")

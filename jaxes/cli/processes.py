@@ -1,40 +1,61 @@
-"""The command as one of several processes."""
+"""The command as one of several processes, and the worker processes that it starts."""
 
-import argparse
+import dataclasses
 import os
 import sys
 import traceback
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any
 
-from jaxes.sharding.launch import find_launch
-
-_FLAGS = ("coordinator", "processes", "process_id")
-
-
-def add_process_flags(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("several processes (mpirun and srun need none of these)")
-    group.add_argument(
-        "--coordinator", metavar="HOST:PORT", help="Process 0, or auto on a TPU pod."
-    )
-    group.add_argument("--processes", metavar="N", type=int, help="How many there are.")
-    group.add_argument("--process-id", metavar="N", type=int, help="Which one this is, from 0.")
+from jaxes.errors import check_count
+from jaxes.storage.config import Config
 
 
-def join_processes(flags: dict[str, Any]) -> Callable[[Callable[[], Any]], Any]:
-    """Take the process flags out of `flags`, and join the others if there are any.
+@dataclass(frozen=True, kw_only=True)
+class WorkerArguments:
+    workers: int | None = None
+    """Processes that step gym and envpool simulators; by default, one for each core."""
 
-    The function that comes back runs another in process 0 alone, and gives all its result.
-    """
-    place = [flags.pop(name) for name in _FLAGS]
-    if not any(place) and find_launch(*place) is None:
-        return lambda act: act()
+    def __post_init__(self) -> None:
+        if self.workers is not None:
+            check_count("workers", self.workers)
 
-    from jaxes.sharding.cluster import join_cluster
-    from jaxes.sharding.messages import from_leader
+    def with_workers(self, config: Config) -> Config:
+        """`config` with the number among its environment's arguments, where no run stores it."""
+        if self.workers is None or not config.setup.env.startswith(("gym:", "envpool:")):
+            return config
+        env_args = {"workers": self.workers} | config.setup.env_args
+        return dataclasses.replace(
+            config, setup=dataclasses.replace(config.setup, env_args=env_args)
+        )
 
-    join_cluster(*place)
-    return from_leader
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterArguments(WorkerArguments):
+    coordinator: Annotated[str | None, "HOST:PORT"] = None
+    """Process 0 of several, or auto on a TPU pod. mpirun and srun need none of these three."""
+    processes: int | None = None
+    """How many processes there are."""
+    process_id: int | None = None
+    """Which of them this is, from 0."""
+
+    def join(self) -> Callable[[Callable[[], Any]], Any]:
+        """Join the other processes, if there are any.
+
+        The function that comes back runs another in process 0 alone, and gives all its result.
+        """
+        from jaxes.sharding.launch import find_launch
+
+        place = (self.coordinator, self.processes, self.process_id)
+        if not any(place) and find_launch(*place) is None:
+            return lambda act: act()  # without waiting for JAX's import
+
+        from jaxes.sharding.cluster import join_cluster
+        from jaxes.sharding.messages import from_leader
+
+        join_cluster(*place)
+        return from_leader
 
 
 def leave_at_once(status: int, with_traceback: bool = False) -> None:

@@ -1,37 +1,32 @@
-"""Continue a run from its newest checkpoint."""
+"""`jaxes resume`."""
 
-import argparse
+from dataclasses import dataclass
 from typing import Any
 
-from jaxes.cli.flags import add_flags
-from jaxes.cli.parser import Parser
-from jaxes.cli.processes import add_process_flags, join_processes
+from jaxes.cli.processes import ClusterArguments
 from jaxes.cli.report import print_end, print_start
-from jaxes.cli.startup import start_jax
-from jaxes.cli.workers import add_workers
+from jaxes.cli.stored import RunArguments
 from jaxes.settings.run import RESUMABLE, LoopSettings
 from jaxes.storage.config import Config
 from jaxes.storage.folder import RunFolder
 
-
-def add_arguments(parser: Parser) -> None:
-    parser.add_run()
-    add_workers(parser)
-    add_flags(parser, LoopSettings, RESUMABLE)
-    add_process_flags(parser)
+SETTINGS = {"run": (LoopSettings, RESUMABLE)}
 
 
-def run(arguments: argparse.Namespace) -> None:
-    flags = vars(arguments)
-    folder = RunFolder(flags.pop("run"))
-    once = join_processes(flags)
+@dataclass(frozen=True)
+class Arguments(ClusterArguments, RunArguments):
+    """Continue a run from its newest checkpoint."""
+
+
+def run(arguments: Arguments, **flags: Any) -> None:
+    folder, once = arguments.folder, arguments.join()
     config = Config.from_values(once(lambda: _stored_values(folder)) | flags)
-    start_jax(config.setup.x64)
+    arguments.start(config)
 
     from jaxes.training.api import resume
     from jaxes.training.from_config import build_algorithm
 
-    algo = build_algorithm(config)
+    algo = build_algorithm(arguments.with_workers(config))
     once(lambda: print_start(algo, config, folder))
     results = resume(folder.path, algo, **{name: getattr(config.loop, name) for name in flags})
     results = results if isinstance(results, list) else [results]

@@ -1,19 +1,15 @@
-"""Train a policy, and print its score."""
+"""`jaxes train`."""
 
-import argparse
 import contextlib
+import dataclasses
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from jaxes.algorithms.table import resolve_algorithm
-from jaxes.cli.flags import add_flags, field_docs
-from jaxes.cli.parser import Parser
-from jaxes.cli.processes import add_process_flags, join_processes
+from jaxes.algorithms.table import ALGORITHMS, resolve_algorithm
+from jaxes.cli.processes import ClusterArguments
 from jaxes.cli.report import print_end, print_start
 from jaxes.cli.startup import start_jax
-from jaxes.cli.workers import add_workers
-from jaxes.settings.es import ESSettings
-from jaxes.settings.ppo import PPOSettings
 from jaxes.settings.run import LoopSettings, Setup
 from jaxes.settings.values import convert
 from jaxes.storage.config import read_values
@@ -21,41 +17,44 @@ from jaxes.storage.folder import RunFolder
 from jaxes.training.configure import check_given, with_tuned
 
 
-def add_arguments(parser: Parser) -> None:
-    parser.usage = "jaxes train ENV [flags]\n       jaxes train --config FILE.toml [flags]"
-    parser.epilog = "What you leave out has the value tuned for the environment and algorithm."
-    setup, loop = field_docs(Setup), field_docs(LoopSettings)
-    absent: dict[str, Any] = {"default": argparse.SUPPRESS}
-    parser.add_argument("env", metavar="ENV", nargs="?", help=setup.pop("env"), **absent)
-    parser.add_argument("--config", metavar="FILE.toml", help="Settings, which flags override.")
-    parser.add_argument(
-        "--out", metavar="DIR", help="The run's folder; by default, a new one in runs/.", **absent
-    )
-    add_workers(parser)
-    del setup["custom"]
-    add_flags(parser.add_argument_group("what to train"), Setup, setup)
-    add_flags(parser.add_argument_group("the run"), LoopSettings, loop)
-    add_process_flags(parser)
+def _groups() -> dict[str, tuple[type, list[str]]]:
+    """The settings under their titles in the help. Those that algorithms share are shown once."""
+    own = {entry.title.removeprefix("the "): entry.settings for entry in ALGORITHMS.values()}
+    shared = set.intersection(*(set(settings.__dataclass_fields__) for settings in own.values()))
+    classes = {"setup": Setup, "run": LoopSettings, "algorithm": next(iter(own.values()))} | own
+    groups, shown = {}, {"env", "custom"}
+    for title, settings in classes.items():
+        names = [f.name for f in dataclasses.fields(settings) if f.name not in shown]
+        groups[title] = settings, [n for n in names if title != "algorithm" or n in shared]
+        shown.update(groups[title][1])
+    return groups
 
-    es, ppo = field_docs(ESSettings), field_docs(PPOSettings)
-    es_names, ppo_names = (list(c.__dataclass_fields__) for c in (ESSettings, PPOSettings))
-    shared = {
-        name: es[name] if es[name] == ppo[name] else f"ES: {es[name]} PPO: {ppo[name]}"
-        for name in es_names
-        if name in ppo_names
+
+SETTINGS = _groups()
+
+
+@dataclass(frozen=True)
+class Arguments(ClusterArguments):
+    """Train a policy, and print its score.
+
+    A setting that you leave out has the value tuned for the environment and algorithm.
+    """
+
+    env: Annotated[str | None, "[ENV]"] = None
+    """An environment, such as CartPole-v1 or brax:ant."""
+    _: KW_ONLY
+    config: Annotated[str | None, "FILE.toml"] = None
+    """Settings, which flags override."""
+    out: Annotated[str | None, "DIR"] = None
+    """The run's folder; by default, a new one in runs/."""
+
+
+def run(arguments: Arguments, **flags: Any) -> None:
+    flags |= {
+        name: text for name in ("env", "out") if (text := getattr(arguments, name)) is not None
     }
-    add_flags(parser.add_argument_group("every algorithm"), ESSettings, shared, shared)
-    for title, settings, names in (
-        ("evolution strategies", ESSettings, es_names),
-        ("ppo", PPOSettings, ppo_names),
-    ):
-        add_flags(parser.add_argument_group(title), settings, [n for n in names if n not in shared])
-
-
-def run(arguments: argparse.Namespace) -> None:
-    flags = vars(arguments)
-    once = join_processes(flags)
-    given, out = once(lambda: _checked_values(flags))
+    once = arguments.join()
+    given, out = once(lambda: _checked_values(_over_file(flags, arguments.config)))
     start_jax(given.get("x64", False))
 
     from jaxes.envs.registry import after_importing, resolve_name
@@ -65,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
     source = after_importing(flags["env"]) if "env" in flags else given["env"]
     name, strategy = once(lambda: (resolve_name(source), resolve_algorithm(given["algo"])))
     config = with_tuned(given | {"algo": strategy}, name)
-    algo = build_algorithm(config)
+    algo = build_algorithm(arguments.with_workers(config))
 
     from jaxes.training.api import train_seeds
 
@@ -83,17 +82,15 @@ def run(arguments: argparse.Namespace) -> None:
     once(lambda: print_end(algo, results))
 
 
-def _checked_values(flags: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
-    given = _given_values(flags)
+def _checked_values(given: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
     out = convert("out", given.pop("out", None), str | None)
     if out is not None:
         RunFolder(out).check_unused()
     return check_given(given), out
 
 
-def _given_values(flags: dict[str, Any]) -> dict[str, Any]:
+def _over_file(flags: dict[str, Any], file: str | None) -> dict[str, Any]:
     """The config file's values under the flags'. Tables such as env_args merge key by key."""
-    file = flags.pop("config")
     values = {} if file is None else read_values(Path(file).expanduser())
     for name, value in flags.items():
         both = isinstance(value, dict) and isinstance(values.get(name), dict)

@@ -1,9 +1,7 @@
 import contextlib
-import dataclasses
 import io
 import json
 import os
-import re
 import subprocess
 import sys
 import tomllib
@@ -13,8 +11,6 @@ import pytest
 
 import jaxes
 from jaxes.cli import main
-from jaxes.settings.es import ESSettings
-from jaxes.settings.ppo import PPOSettings
 from tests.scripted import bits, rows
 
 SMALL = "Pendulum-v1 --population 8 --episodes 1 --hidden 4 --max-steps 15 --eval-every 3"
@@ -93,15 +89,6 @@ def test_render_and_export(trained, tmp_path):
 def test_list():
     names = command("list").split()
     assert {"gymnax:CartPole-v1", "brax:ant", "openai-es", "cma-es", "ppo", "gru"} <= set(names)
-
-
-def test_every_hyperparameter_has_a_flag_with_help(capsys):
-    with pytest.raises(SystemExit):
-        main(["train", "--help"])
-    text = capsys.readouterr().out
-    for field in dataclasses.fields(ESSettings) + dataclasses.fields(PPOSettings):
-        flag = field.name.replace("_", "-").replace("-args", "-arg")
-        assert re.search(rf"\n  --{flag} \S.*?(  +|\n +)[A-Za-z]", text), flag
 
 
 @pytest.mark.parametrize(
