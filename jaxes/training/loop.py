@@ -41,7 +41,8 @@ class Loop:
                 record.save(_of_seed(self._states, index), _of_seed(judged, index))
             elif record.saved and record.saved.settings is None and record.best:
                 # The checkpoint cannot tell whether its best return was earned on this task.
-                record.rescore(programs.score(record.best, record.settings.seed))
+                score = programs.score(record.best, record.settings.seed)
+                record.progress.best_return = score if np.isfinite(score) else None
 
     def run(self, watchers: Watchers, stopping: Stopping) -> None:
         saved_at = self._counted_at = self._clock()

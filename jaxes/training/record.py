@@ -119,10 +119,6 @@ class Record:
                 checkpoints.save(self.folder.checkpoints, checkpoint)
         self.saved = checkpoint
 
-    def rescore(self, mean_return: float) -> None:
-        """Replace the best agent's return with one that was measured again."""
-        self.progress.best_return = _finite(mean_return)
-
     def _count(self, columns: dict[str, np.ndarray], seconds: float) -> list[Row]:
         progress, done = self.progress, len(columns["env_steps"])
         steps = progress.env_steps + np.cumsum(columns["env_steps"].astype(np.int64))
