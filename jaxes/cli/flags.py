@@ -17,6 +17,7 @@ from jaxes.settings.values import container_of, convert
 Groups = Mapping[str, tuple[type, Collection[str]]]
 
 _SWITCH = "true|false"
+_WORDS = tuple[str, ...] | None
 _METAVARS = {int: "N", float: "X", bool: _SWITCH}
 _LIKE_A_FLAG = re.compile(r"--?[a-zA-Z]")
 
@@ -73,7 +74,7 @@ def _flag(settings: type, name: str) -> _Flag:
         repeated = conf.UseAppendAction[list[list[str]]]
         return _Flag(name, spelling.removesuffix("s"), "KEY=VALUE ...", repeated)
     if container_of(hint) is tuple:
-        return _Flag(name, spelling, f"{metavar} ...", list[str] | None)
+        return _Flag(name, spelling, f"{metavar} ...", _WORDS)
     return _Flag(name, spelling, metavar, str | None)
 
 
@@ -130,7 +131,7 @@ def _spelt_out(command: str, words: Sequence[str], flags: Mapping[str, _Flag]) -
             raise unknown_name("flag", name, flags, hint=f"`{command} --help` shows them")
         elif bare and flag.metavar == _SWITCH:
             yield f"{word}=true"
-        elif bare and flag.text not in (bool, list[str] | None):
+        elif bare and flag.text not in (bool, _WORDS):
             raise JaxesError(f"{word} expected one argument, as in `{word} {flag.metavar}`")
         elif flag.text is bool and word != name:
             raise JaxesError(f"{name} takes no value")

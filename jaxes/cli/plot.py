@@ -8,14 +8,14 @@ from typing import Annotated
 class Arguments:
     """Draw learning curves, against steps and against time."""
 
-    runs: Annotated[list[str], "DIR ..."]
+    runs: Annotated[tuple[str, ...], "DIR ..."]
     """The runs' folders."""
     _: KW_ONLY
     out: Annotated[str, "FILE"]
     """A .png, .svg or .pdf."""
     metric: str = "return_mean"
     """A key of metrics.jsonl."""
-    labels: Annotated[list[str] | None, "TEXT ..."] = None
+    labels: Annotated[tuple[str, ...] | None, "TEXT ..."] = None
     """A name for each curve."""
 
 

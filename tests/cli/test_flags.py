@@ -41,7 +41,7 @@ def test_a_commands_own_arguments():
     arguments, _ = parsed(evaluate, "--json none --episodes 7")
     assert arguments == evaluate.Arguments("none", json=True, episodes=7)
     arguments, _ = parsed(plot, "a,b c --labels 1 None --out=x.png")
-    assert arguments == plot.Arguments(["a,b", "c"], labels=["1", "None"], out="x.png")
+    assert arguments == plot.Arguments(("a,b", "c"), labels=("1", "None"), out="x.png")
 
 
 def test_workers_reach_only_a_host_environments_arguments():
