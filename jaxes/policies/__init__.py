@@ -1,4 +1,4 @@
-"""Networks, and what stands between a network and an environment."""
+"""Networks, and the code that prepares their inputs and turns their outputs into actions."""
 
 from jaxes.policies.agent import Agent
 from jaxes.policies.networks import GRU, MLP, NETWORKS, Conv, ConvGRU, Network

@@ -23,7 +23,7 @@ class Agent(struct.PyTreeNode):
         return self.policy.initial_carry()
 
     def stats_to_resume(self, normalize_obs: bool) -> RunningStats | None:
-        """Its statistics, for training that starts from this agent."""
+        """The statistics for training that starts from this agent, if the setting agrees."""
         if (self.stats is not None) != normalize_obs:
             raise JaxesError(
                 "the agent's weights were made for observations on another scale; "

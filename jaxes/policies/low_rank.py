@@ -23,7 +23,7 @@ class Factors(NamedTuple):
 
 
 class LowRankPolicy(Policy):
-    """Its params are (shared weights, noise): `Factors` for each matrix, an array for the rest."""
+    """A policy whose params are (shared weights, noise). A matrix's noise is `Factors`."""
 
     member_axes = (None, 0)
 
@@ -42,7 +42,7 @@ class LowRankPolicy(Policy):
         self.noise_size = sum(x.size for x in jax.tree.leaves(self.noise_shapes))
 
     def members(self, weights: tuple[jax.Array, jax.Array]) -> Any:
-        """From the shared [weight] and each member's flat noise, [member, noise]."""
+        """Params from the shared weights, [weight], and each member's noise, [member, noise]."""
         shared, noise = weights
         return self.unravel(shared), self.split_noise(noise)
 

@@ -106,7 +106,7 @@ def _linen(module: nn.Module, example: tuple[Any, ...]) -> tuple[Callable, Calla
 
 
 def _nnx(module: nnx.Module, example: tuple[Any, ...]) -> tuple[Callable, Callable]:
-    """An NNX module comes with its weights, and training starts from them."""
+    """`init` and `apply` of an NNX module. `init` gives the weights that it holds."""
     graph, weights, *fixed = nnx.split(module, nnx.Param, ...)
     return (
         lambda key: nnx.to_pure_dict(weights),

@@ -62,7 +62,7 @@ class MLP(Network):
 
 
 class GRU(Network):
-    """The last width in `hidden` is a gated recurrent unit's. Any before it are dense layers."""
+    """Dense layers, then a gated recurrent unit with the last width in `hidden`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

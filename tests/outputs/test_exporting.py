@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 
 import jaxes
-from jaxes.envs import Box, Discrete
+from jaxes.envs import Box, Discrete, MultiBinary, MultiDiscrete
 from jaxes.outputs import exporting
 from tests.outputs.agents import random_agent
 
@@ -61,6 +61,19 @@ def test_onnxruntime_gives_the_agents_actions(tmp_path, network, observations, a
             expected, carry = act(obs, carry)
             assert action.dtype == expected.dtype
             np.testing.assert_allclose(action, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_the_model_takes_the_policys_keys_and_gives_each_part_of_an_action(tmp_path):
+    stack = Box(0, 255, (2, 5, 5), np.uint8)
+    actions = {"a": (Discrete(3, start=7), MultiDiscrete([2, 4], start=-1)), "b": MultiBinary(3)}
+    spaces = Spaces({"privileged": VECTOR, "stack": stack}, actions | {"c": Box(-0.1, 0.1, (1,))})
+    agent = random_agent(spaces, jaxes.Conv((), channels=(2,)))
+    session = onnxruntime.InferenceSession(jaxes.export(agent, tmp_path / "agent.onnx"))
+    stacks = sample(stack, np.random.default_rng(1), 9) * 8
+    given = session.run(["action_a_0", "action_a_1", "action_b", "action_c"], {"obs_stack": stacks})
+    expected, _ = jax.vmap(agent.act)({"stack": stacks}, ())
+    for theirs, ours in zip(given, jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(theirs, ours, atol=1e-5, strict=True)
 
 
 def test_the_model_runs_without_jax(tmp_path):

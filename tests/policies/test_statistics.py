@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -40,6 +41,22 @@ def test_a_constant_feature_becomes_zero():
     stats = stats_of(np.broadcast_to(constants, (3, 4, 50, 2)), np.ones(4, bool))
     np.testing.assert_array_equal(stats.normalize(constants), [0, 0])
     assert np.abs(stats.normalize(constants + 1e6)).max() <= 10
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e-5, 1e5, 1e12])
+def test_the_unit_does_not_matter(unit):
+    samples = np.random.default_rng(0).normal(1, 0.01, (3, 4, 50, 2)).astype(np.float32)
+    standard = stats_of(unit * samples, np.ones(4, bool)).normalize(unit * samples)
+    expected = (samples - samples.mean(axis=(0, 1, 2))) / samples.std(axis=(0, 1, 2))
+    np.testing.assert_allclose(standard, expected, atol=1e-3)
+
+
+def test_a_feature_is_a_flag_until_it_takes_another_value_in_a_sound_episode():
+    samples = np.float32(np.random.default_rng(0).random((3, 4, 50, 2)) < 0.02)
+    samples[0, 0, 0, 0], samples[0, 1, 0, 1] = 0.999, np.nan
+    stats = stats_of(samples, np.array([True, False, True, True]))
+    first, second = stats.normalize(np.eye(2)).T
+    assert first[0] > 5 and second.tolist() == [0, 1]
 
 
 def test_a_failed_episode_is_left_out():

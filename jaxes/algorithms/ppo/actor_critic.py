@@ -1,4 +1,4 @@
-"""A policy, its action distribution and a critic."""
+"""PPO's two networks: a policy with its action distribution, and a critic."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,19 +18,23 @@ _LOG_STD_FALL, _LOG_STD_RISE = 8.0, 3.0
 
 
 class Weights(NamedTuple):
+    """Everything that PPO trains."""
+
     policy: Any
     log_std: Any  # one for each continuous action; None if there are none
     critic: Any
 
 
 class Decision(NamedTuple):
+    """The record of one action, made as it is taken."""
+
     sample: Any  # of the action's distribution
     log_prob: jax.Array
     value: jax.Array
 
 
 class Review(NamedTuple):
-    """What the present weights make of an earlier decision."""
+    """The same quantities for a recorded action, under the present weights."""
 
     log_prob: jax.Array
     entropy: jax.Array
@@ -39,6 +43,8 @@ class Review(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Networks:
+    """The policy and the critic, without weights."""
+
     policy: Policy
     critic: Policy
     distribution: Gaussian | Categorical | Joint
@@ -74,7 +80,7 @@ class Networks:
 
 @dataclass(frozen=True, eq=False)
 class ActorCritic:
-    """The networks with their weights: the `Actor` that collects, and then reviews its steps."""
+    """The networks with their weights and statistics. It is the `Actor` that collects steps."""
 
     networks: Networks
     weights: Weights

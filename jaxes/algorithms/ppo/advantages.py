@@ -32,7 +32,10 @@ def generalised_advantages(
 
 
 def usable_steps(failed: jax.Array, ended: jax.Array) -> jax.Array:
-    """False throughout an episode that fails: physics blows up some steps before it gives NaN."""
+    """Whether each step may be learned from. No step of an episode that fails may.
+
+    Physics blows up some steps before it gives NaN.
+    """
 
     def earlier(doomed: jax.Array, step: Any) -> tuple[jax.Array, jax.Array]:
         failed, ended = step

@@ -18,6 +18,7 @@ from jaxes.algorithms.ppo.minibatches import check_sizes
 from jaxes.algorithms.schedules import decaying, value_at
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import GRU, MLP, Network, Policy
+from jaxes.policies.observations import with_keys
 from jaxes.rollouts import make_collector, make_evaluator, with_horizon
 from jaxes.rollouts.engine import MOST_WEIGHTS_IN_A_KERNEL
 from jaxes.settings.ppo import PPOSettings
@@ -80,7 +81,7 @@ def ppo(
     fitted = fit(policy, keys=chosen.policy_obs)
     networks = Networks(
         fitted,
-        fit(_critic_for(policy, chosen) if critic is None else critic, 1, keys=chosen.critic_obs),
+        fit(_critic_for(fitted, chosen) if critic is None else critic, 1, keys=chosen.critic_obs),
         distribution_of(fitted.action_space),
         chosen.initial_std,
     )
@@ -108,10 +109,17 @@ def ppo(
     return PPO(tuple(custom), collector, learner, evaluator, rebuild)
 
 
-def _critic_for(policy: Any, settings: PPOSettings) -> Network:
-    if not isinstance(policy, Network):
-        policy = (GRU if hasattr(policy, "initial_carry") else MLP)(hidden=_HIDDEN)
-    return policy.clone(hidden=settings.critic_hidden or policy.hidden)
+def _critic_for(policy: Policy, settings: PPOSettings) -> Network:
+    """A built-in network like the policy's, with no convolutions if it sees no image."""
+    network = policy.module
+    plain = GRU if hasattr(network, "initial_carry") else MLP
+    if not isinstance(network, Network):
+        network = plain(hidden=_HIDDEN)
+    elif settings.critic_obs:
+        seen = jax.tree.leaves(with_keys(policy.observation_space, settings.critic_obs))
+        if all(len(part.shape) < 2 for part in seen):
+            network = plain(network.hidden, network.activation)
+    return network.clone(hidden=settings.critic_hidden or network.hidden)
 
 
 def _adam(settings: PPOSettings) -> Callable[[jax.Array], optax.GradientTransformation]:

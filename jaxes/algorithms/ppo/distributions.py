@@ -48,7 +48,7 @@ class Gaussian:
         return -(distance**2).sum() / 2 - (log_std + math.log(2 * math.pi) / 2).sum()
 
     def entropy(self, outputs: jax.Array, log_std: jax.Array) -> jax.Array:
-        """Of the action that is taken: the normal's, plus the squashing's mean log slope."""
+        """The entropy after squashing: the normal's, plus the squashing's mean log slope."""
         normal = log_std + math.log(2 * math.pi * math.e) / 2
         return (normal + actions.mean_log_slope(self.space, outputs, jnp.exp(2 * log_std))).sum()
 

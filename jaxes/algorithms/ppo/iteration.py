@@ -23,7 +23,7 @@ from jaxes.trees import choose
 
 
 class Environments(NamedTuple):
-    """[env, ...]: the only part of the state that is divided among devices."""
+    """The state of each environment, [env, ...]. It alone is divided among devices."""
 
     streams: Stream
     carry: Any
@@ -31,6 +31,8 @@ class Environments(NamedTuple):
 
 
 class PPOState(NamedTuple):
+    """All that one iteration passes to the next."""
+
     key: jax.Array  # raw key data; every iteration folds its number into it
     iteration: jax.Array
     weights: Weights
@@ -45,6 +47,8 @@ _LAYOUT = PPOState._make(DIVIDED if field == "envs" else SHARED for field in PPO
 
 @dataclass(frozen=True, eq=False)
 class PPO:
+    """Proximal policy optimisation as an `Algorithm`. `jaxes.ppo` builds one."""
+
     custom: tuple[str, ...]
     collector: Collector
     learner: Learner
@@ -105,7 +109,7 @@ class PPO:
             experience,
             envs.carry,
         )
-        # Only now: the ratio must compare policies that see the same inputs.
+        # Statistics change after learning, so that the ratio compares policies on equal inputs.
         if stats is not None:
             measured = jax.vmap(jax.vmap(self.policy.measured))(steps.obs)
             stats = absorb(stats, measured, usable, self.devices)
@@ -149,7 +153,7 @@ class PPO:
         settings, devices = self.settings, self.devices.count()
         check_sizes(settings, self.learner.networks.recurrent, devices)
         count = settings.num_envs // devices
-        # As collected, and as learned from.
+        # Each observation is held twice: as collected, and as learned from.
         each_step = 2 * memory.tree_bytes(jax.eval_shape(self.policy.blank_observation)) + 64
         needed = count * settings.unroll * each_step
         memory.check_fits("an iteration", needed, "lower num_envs or unroll")
@@ -170,7 +174,7 @@ class PPO:
     def _experience(
         self, steps: Steps, rewards: jax.Array, usable: jax.Array
     ) -> tuple[Experience, jax.Array]:
-        """Also the share of the targets' variance that the critic explained."""
+        """The steps to learn from, and the share of their targets' variance that is explained."""
         settings, values, ended = self.settings, steps.notes.value, steps.outcome.ended
         advantages = generalised_advantages(
             rewards, values, steps.cut_value, ended, settings.discount, settings.gae_lambda
@@ -205,7 +209,7 @@ class PPO:
 
 
 def _blank_unless(usable: jax.Array, steps: Steps) -> Steps:
-    """A weight of zero would not keep NaN out of a sum or a gradient, so the steps become zeros."""
+    """`steps` with zeros for those that are not usable. A weight of zero would leave NaN in."""
     blank = jax.tree.map(jnp.zeros_like, steps)
     blank = blank._replace(outcome=blank.outcome._replace(ended=steps.outcome.ended))
     return jax.vmap(jax.vmap(choose))(usable, steps, blank)

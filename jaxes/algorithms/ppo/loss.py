@@ -20,6 +20,8 @@ class Experience(NamedTuple):
 
 
 class Objective(NamedTuple):
+    """The clipped surrogate, plus the critic's squared error, minus an entropy bonus."""
+
     ratio_clip: Any
     value_clip: Any  # 0 sets no limit
     value_weight: Any

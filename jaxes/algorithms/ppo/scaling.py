@@ -13,13 +13,13 @@ _LEAST_STD = 1.0
 
 
 def moments_of(samples: Any, keep: jax.Array, devices: Devices) -> Moments:
-    """Of every device's `samples`, whose leading axes are `keep`'s, where that is true."""
+    """The moments, over all devices, of the `samples` for which `keep` is true."""
     here = Moments.each(samples, keep.shape).pooled(keep)
     return devices.gather(here).pooled(jnp.ones(devices.count(), bool))
 
 
 def absorb(stats: RunningStats, samples: Any, keep: jax.Array, devices: Devices) -> RunningStats:
-    """Add every device's `samples` [time, env, ...] where `keep` [time, env] is true.
+    """`stats` updated with every device's `samples` [time, env, ...] for which `keep` is true.
 
     Outliers are first pulled in. Physics that blows up can give 1e15 in one iteration and NaN
     only in the next, and that one sample would dwarf all the others for the rest of the run.
