@@ -116,7 +116,7 @@ class Policy:
         return observations.measured(self.observation_space, obs)
 
     def empty_stats(self) -> RunningStats:
-        return RunningStats.empty(self.measured(self.blank_observation()))
+        return observations.empty_stats(self.observation_space)
 
     def blank_observation(self) -> Any:
         return zeros(self.observation_space)

@@ -5,7 +5,7 @@ import pytest
 
 import jaxes
 from jaxes.envs import Box, Discrete
-from jaxes.policies import MLP, Conv, Policy
+from jaxes.policies import MLP, Conv, Moments, Policy
 from jaxes.policies.observations import channels_last
 from tests.algorithms.es.probes import KEY, small_es
 from tests.algorithms.ppo.probes import Probe, run, small_ppo
@@ -47,6 +47,14 @@ def test_a_mask_reaches_the_module_unchanged_and_no_unit_matters(build):
         inputs = algo.policy.inputs(state.stats, obs)
         np.testing.assert_array_equal(inputs["mask"], mask[0])
         assert inputs["x"][2] == 0
+
+
+@pytest.mark.parametrize(("dtype", "lit"), [(np.float32, 7**0.5), (bool, 1), (np.int8, 1)])
+def test_an_image_of_zeros_and_ones_is_standardised_only_if_it_is_of_floats(dtype, lit):
+    policy = Policy(Probe(observation_space=Box(0, 1, (2, 2, 2), dtype)), MLP())
+    images = np.eye(8, dtype=np.float32).reshape(8, 2, 2, 2)
+    stats = policy.empty_stats().update(Moments.each([images], (8,)).pooled(np.ones(8, bool)))
+    assert policy.inputs(stats, images[0]).max() == pytest.approx(lit)
 
 
 SPLIT = {"state": NUMBER, "privileged_cue": NUMBER, "deep": {"privileged": NUMBER, "x": NUMBER}}
