@@ -40,7 +40,7 @@ def test_an_agent_acts_and_scores_as_it_did(runs, name):
 @pytest.mark.parametrize("name", ["es", "ppo", "own"])
 def test_its_run_resumes_with_an_algorithm_that_is_built_as_before(runs, name, caplog):
     result = jaxes.resume(runs / name, stored_tasks.algorithm(name), iterations=3, progress=False)
-    assert (result.iterations, result.agent.policy.format) == (3, 1)
+    assert (result.iteration, result.agent.policy.format) == (3, 1)
     assert "not exact" not in caplog.text  # the stored episodes were replayed
 
 

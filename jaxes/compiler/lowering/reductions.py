@@ -4,7 +4,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +14,10 @@ from jaxes.compiler.lowering.interpreter import Site, rule
 from jaxes.compiler.lowering.looping import LARGEST_BLOCK, LARGEST_UNROLLED, by_blocks
 from jaxes.compiler.lowering.values import Stored, Value, elements, from_nodes, rearranged
 
-T = TypeVar("T")
 Combine = Callable[[Node, Node], Node]
 
 
-def pairwise(combine: Callable[[T, T], T], items: Sequence[T]) -> T:
+def pairwise[T](combine: Callable[[T, T], T], items: Sequence[T]) -> T:
     """Reduce as a balanced tree, which rounds less and has a shorter chain than a running sum."""
     if len(items) == 1:
         return items[0]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -43,7 +43,7 @@ class Vast(Stored):
         raise FuseError(f"an array of shape {self.shape} is too large for anything but indexing")
 
 
-Value: TypeAlias = np.ndarray | Stored
+type Value = np.ndarray | Stored
 
 
 class Strided(NamedTuple):

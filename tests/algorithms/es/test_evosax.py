@@ -55,8 +55,16 @@ def test_the_users_own_subclass_runs():
 
 @pytest.mark.parametrize(
     "strategy",
-    "xnes asebo guided-es iamalgam-full iamalgam-univariate gradientless-descent simple-ga "
-    "random-search".split(),
+    [
+        "xnes",
+        "asebo",
+        "guided-es",
+        "iamalgam-full",
+        "iamalgam-univariate",
+        "gradientless-descent",
+        "simple-ga",
+        "random-search",
+    ],
 )
 def test_sigma_is_the_first_noise_on_each_weight(strategy):
     search = search_of(strategy, SIZE, sigma=0.01)
