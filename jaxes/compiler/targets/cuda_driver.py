@@ -36,9 +36,7 @@ def _check_room(driver: Any, card: Any, kernel: Any, shared_bytes: int) -> None:
         return int(_checked(driver.cuDeviceGetAttribute(attribute, card)))
 
     if shared_bytes > limit("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"):
-        raise FuseError(
-            f"this GPU has less than the kernel's {shared_bytes:,} bytes of shared memory"
-        )
+        raise FuseError(f"this GPU has less than the kernel's {shared_bytes:,} bytes of shared memory")
     local_size = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES
     frame = _checked(driver.cuFuncGetAttribute(local_size, kernel))
     # The driver reserves a frame for every thread that the card can hold, outside XLA's pool.
