@@ -2,7 +2,7 @@
 
 import difflib
 import numbers
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 
@@ -29,6 +29,11 @@ def check_choice(kind: str, name: object, known: Iterable[str]) -> None:
     options = list(known)
     if name not in options:
         raise unknown_name(kind, name, options)
+
+
+def check_names(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        check_choice(kind, name, known)
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:

@@ -1,6 +1,5 @@
 """`jaxes eval`."""
 
-import dataclasses
 import json
 import math
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from jaxes.cli.processes import WorkerArguments
 from jaxes.cli.report import print_scores
 from jaxes.cli.stored import RunArguments
 from jaxes.errors import check_count
+from jaxes.storage.folder import RunFolder
 
 if TYPE_CHECKING:
     from jaxes.rollouts import Evaluation
@@ -30,22 +30,17 @@ class Arguments(WorkerArguments, RunArguments):
 def run(arguments: Arguments) -> None:
     check_count("episodes", arguments.episodes)
     check_count("seed", arguments.seed, least=0)
-    folder = arguments.folder
-    config = folder.read_config()
-    arguments.start(config)
+    folder = arguments.open()
 
-    from jaxes.host import HostEnv
     from jaxes.rollouts import evaluate, make_evaluator, memory
-    from jaxes.training.loading import load, run_env
+    from jaxes.training.loading import best_agent, run_env
 
-    env, runs = run_env(folder), folder.seed_runs(config)
-    if isinstance(env, HostEnv):
-        env = dataclasses.replace(env, workers=arguments.workers)
-    agents = [load(run.path, env=env) for run, _ in runs]
+    env = run_env(RunFolder(folder.path, arguments.with_workers(folder.config)))
+    agents = [best_agent(run, env=env) for run in folder.seed_runs()]
     needed = make_evaluator(env, agents[0].policy, "vmap", False).member_bytes(arguments.episodes)
     memory.check_fits(f"playing {arguments.episodes:,} episodes", needed, "use fewer")
     scores = [evaluate(agent, env, arguments.episodes, seed=arguments.seed) for agent in agents]
-    seeds = [own.loop.seed for _, own in runs]
+    seeds = [run.config.loop.seed for run in folder.seed_runs()]
     if arguments.json:
         print(json.dumps(_as_json(seeds, scores), allow_nan=False))
     else:

@@ -17,9 +17,9 @@ class Arguments(RunArguments):
 
 def run(arguments: Arguments) -> None:
     checked_output(arguments.out, MODEL_TYPES)
-    arguments.start(arguments.folder.read_config())
+    folder = arguments.open()
 
     from jaxes.outputs.exporting import export
-    from jaxes.training.loading import load
+    from jaxes.training.loading import best_agent
 
-    print(f"wrote {export(load(arguments.run), arguments.out)}")
+    print(f"wrote {export(best_agent(folder), arguments.out)}")

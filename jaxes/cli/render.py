@@ -29,13 +29,13 @@ def run(arguments: Arguments) -> None:
         raise JaxesError("give either --out FILE or --live")
     if arguments.out is not None:
         checked_output(arguments.out, VIDEO_TYPES)
-    arguments.start(arguments.folder.read_config())
+    folder = arguments.open()
 
     from jaxes.outputs.video import render, watch
-    from jaxes.training.loading import load, run_env
+    from jaxes.training.loading import best_agent, run_env
 
-    env = run_env(arguments.folder)
-    agent = load(arguments.run, env=env)
+    env = run_env(folder)
+    agent = best_agent(folder, env=env)
     options = {name: getattr(arguments, name) for name in ("seed", "max_steps", "width")}
     if arguments.out is None:
         last = watch(agent, env, **options)

@@ -8,7 +8,6 @@ import jaxes
 if TYPE_CHECKING:
     from jaxes.algorithms.protocol import Algorithm
     from jaxes.rollouts import Evaluation
-    from jaxes.storage.config import Config
     from jaxes.storage.folder import RunFolder
     from jaxes.training.result import Result
 
@@ -19,10 +18,10 @@ _ENDINGS = {
 }
 
 
-def print_start(algo: "Algorithm", config: "Config", folder: "RunFolder") -> None:
+def print_start(algo: "Algorithm", folder: "RunFolder") -> None:
     import jax
 
-    env, module, loop = algo.env, algo.policy.module, config.loop
+    env, module, setup, loop = algo.env, algo.policy.module, folder.config.setup, folder.config.loop
     arguments = "".join(f", {name}={value}" for name, value in env.args.items())
     target = "" if loop.target_return is None else f", or to a return of {loop.target_return:g}"
     seeds = f"seed {loop.seed}" if loop.seeds == 1 else f"{loop.seeds} seeds from {loop.seed}"
@@ -30,7 +29,7 @@ def print_start(algo: "Algorithm", config: "Config", folder: "RunFolder") -> Non
     processes = f", in {count} processes" if count > 1 else ""
     lines = {
         "environment": f"{env!r}{arguments}, up to {env.max_steps:,} steps an episode",
-        "policy": f"{config.setup.policy} {list(module.hidden)}, {algo.policy.size:,} weights",
+        "policy": f"{setup.policy} {list(module.hidden)}, {algo.policy.size:,} weights",
         "algorithm": f"{algo.name}, {seeds}, {loop.iterations:,} iterations{target}",
         "engine": algo.engine,
         "devices": f"{mesh.size if mesh else 1} x {jax.devices()[0].device_kind}{processes}",

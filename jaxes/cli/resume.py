@@ -19,23 +19,23 @@ class Arguments(ClusterArguments, RunArguments):
 
 
 def run(arguments: Arguments, **flags: Any) -> None:
-    folder, once = arguments.folder, arguments.join()
-    config = Config.from_values(once(lambda: _stored_values(folder)) | flags)
+    once = arguments.join()
+    config = Config.from_values(once(lambda: _stored_values(RunFolder(arguments.run))) | flags)
     arguments.start(config)
 
-    from jaxes.training.api import resume
+    from jaxes.training.api import continue_run
     from jaxes.training.from_config import build_algorithm
 
-    algo = build_algorithm(arguments.with_workers(config))
-    once(lambda: print_start(algo, config, folder))
-    results = resume(folder.path, algo, **{name: getattr(config.loop, name) for name in flags})
-    results = results if isinstance(results, list) else [results]
+    folder = RunFolder(arguments.run, config)
+    algo = build_algorithm(arguments.with_workers(config), stored=True)
+    once(lambda: print_start(algo, folder))
+    results = continue_run(folder, algo)
     once(lambda: print_end(algo, results))
     if "iterations" in flags and all(r.stopped_by == "target_return" for r in results):
         once(lambda: print("to train beyond the target, add --target-return none"))
 
 
 def _stored_values(folder: RunFolder) -> dict[str, Any]:
-    values = folder.read_config().values()
+    values = folder.config.values()
     with folder.locked():  # refuse a folder that is in use now, not after the imports
         return values

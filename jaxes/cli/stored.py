@@ -17,9 +17,11 @@ class RunArguments:
     env: Annotated[str | None, "ENV"] = None
     """gym:module:Id-v0 again, if the run was given that. A run's folder never causes an import."""
 
-    @property
-    def folder(self) -> RunFolder:
-        return RunFolder(self.run)
+    def open(self) -> RunFolder:
+        """The run, with its config checked, and this process ready for it."""
+        folder = RunFolder(self.run)
+        self.start(folder.config)
+        return folder
 
     def start(self, config: Config) -> None:
         """Start JAX as the run had it, and import what its environment needs."""

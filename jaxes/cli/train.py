@@ -69,8 +69,8 @@ def run(arguments: Arguments, **flags: Any) -> None:
     from jaxes.training.api import train_seeds
 
     label = f"{name.split(':')[-1]}-{algo.name}"
-    folder = RunFolder(out or once(lambda: str(RunFolder.fresh(label).path)))
-    once(lambda: print_start(algo, config, folder))
+    folder = RunFolder(out or once(lambda: str(RunFolder.fresh(label))), config)
+    once(lambda: print_start(algo, folder))
     try:
         results = train_seeds(
             algo, out=folder.path, init_from=config.setup.init_from, **vars(config.loop)

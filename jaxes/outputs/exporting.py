@@ -17,6 +17,7 @@ from jaxes.policies import Agent
 _CHECKED_OBSERVATIONS = 16
 
 
+@jax.default_matmul_precision("highest")  # a GPU's default, TF32, would fail the comparison
 def export(agent: Agent, out: PathLike) -> Path:
     """Write `agent.act`, with its normalisation and action scaling, for a batch of any size.
 

@@ -1,6 +1,5 @@
 """`jaxes.plot`: learning curves, with a band where there are several seeds."""
 
-import dataclasses
 import os
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -81,10 +80,8 @@ def plot(
 def _grouped(folders: list[RunFolder]) -> list[_Group]:
     groups: list[_Group] = []
     for folder in folders:
-        config = folder.read_config()
-        seeds = {own.loop.seed: run for run, own in folder.seed_runs(config)}
-        loop = dataclasses.replace(config.loop, seed=0, seeds=1)
-        unseeded = dataclasses.replace(config, loop=loop)
+        seeds = {run.config.loop.seed: run for run in folder.seed_runs()}
+        unseeded = folder.config.with_loop(seed=0, seeds=1)
         # A seed that comes twice is no further evidence, so it gets a curve of its own.
         alike = (g for g in groups if g.config == unseeded and not g.seeds.keys() & seeds.keys())
         if (group := next(alike, None)) is None:

@@ -115,6 +115,7 @@ def _nnx(module: nnx.Module, example: tuple[Any, ...]) -> tuple[Callable, Callab
 
 
 @jax.core.eval_context()
+@jax.default_matmul_precision("highest")
 def _normalises_its_inputs_away(pure: PureModule, example: Any) -> bool:
     """Whether it reads its inputs and normalises, yet gives the same results for all of them.
 

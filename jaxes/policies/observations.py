@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxes.envs.spaces import Box, Discrete, Space, zeros
+from jaxes.envs.spaces import Box, Discrete, Space
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies.statistics import RunningStats
 
@@ -50,16 +50,6 @@ def measured(space: Space, obs: Any) -> list[jax.Array]:
     """The Box parts of an observation, as floats. Statistics are kept of these."""
     parts = jax.tree.leaves(space), jax.tree.structure(space).flatten_up_to(pick(space, obs))
     return [_encode(part, x) for part, x in zip(*parts, strict=True) if isinstance(part, Box)]
-
-
-def empty_stats(space: Space) -> RunningStats:
-    """Statistics of no observations. Any feature may prove to be a flag, except a float image's.
-
-    A sparse image of zeros and ones, such as MinAtar's, is too faint for ES unless standardised.
-    """
-    boxes = [part for part in jax.tree.leaves(space) if isinstance(part, Box)]
-    flags = [jnp.full(box.shape, len(box.shape) < 3 or box.dtype.kind != "f") for box in boxes]
-    return RunningStats.empty(measured(space, zeros(space)))._replace(flags=flags)
 
 
 def to_inputs(whole: Space, seen: Space, stats: RunningStats | None, obs: Any) -> Any:

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxes.envs import Env, make_env
-from jaxes.envs.spaces import Discrete, Packed, as_box, zeros
+from jaxes.envs.spaces import Box, Discrete, Packed, as_box, zeros
 from jaxes.errors import JaxesError
 from jaxes.policies import actions, observations
 from jaxes.policies.modules import as_pure
-from jaxes.policies.networks import Convolutional, Network
+from jaxes.policies.networks import NETWORKS, Convolutional, Network
 from jaxes.policies.statistics import RunningStats
 from jaxes.settings.policy import POLICY_FORMAT, as_keys
 
@@ -116,7 +116,17 @@ class Policy:
         return observations.measured(self.observation_space, obs)
 
     def empty_stats(self) -> RunningStats:
-        return observations.empty_stats(self.observation_space)
+        """Statistics of no observations, in which any feature may prove to be a flag.
+
+        A built-in network masks nothing, so its float images are never flags: one of zeros and
+        ones, such as MinAtar's, is too faint for ES unless it is standardised.
+        """
+        stats = RunningStats.empty(self.measured(self.blank_observation()))
+        if type(self.module) not in NETWORKS.values():
+            return stats
+        boxes = [part for part in jax.tree.leaves(self.observation_space) if isinstance(part, Box)]
+        flags = [jnp.full(box.shape, len(box.shape) < 3 or box.dtype.kind != "f") for box in boxes]
+        return stats._replace(flags=flags)
 
     def blank_observation(self) -> Any:
         return zeros(self.observation_space)

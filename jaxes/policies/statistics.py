@@ -1,11 +1,9 @@
 """Running means and variances of observations."""
 
-import re
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 _CLIP = 10.0  # standard deviations
 _ROUNDING = 4  # a feature that varies by fewer units in the last place than this is constant
@@ -133,20 +131,6 @@ class RunningStats(NamedTuple):
             return jnp.clip(centred * jnp.where(raw, 1, scale), -limit, limit)
 
         return jax.tree.map(standardise, sample, self.mean, self.variance, self.flags)
-
-
-def upgrade_arrays(arrays: dict[str, Any]) -> dict[str, Any]:
-    """Arrays that jaxes 0.1 stored, by path, with the fields that its statistics lacked.
-
-    It had no flags and a floor under each variance, and its agents depend on both.
-    """
-    added: dict[str, Any] = {}
-    for name, array in arrays.items():
-        if found := re.fullmatch(r"(\.\w*stats)\.mean(.*)", name):
-            added[f"{found[1]}.flags{found[2]}"] = np.zeros(array.shape[1:], bool)
-        elif found := re.fullmatch(r"(\.\w*stats)\.samples", name):
-            added[f"{found[1]}.floor"] = np.array(1e-6, array.dtype)
-    return added | arrays
 
 
 def _non_binary(x: jax.Array) -> jax.Array:

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jaxes.errors import JaxesError, check_choice, check_count, check_range
-from jaxes.settings.policy import POLICY_FORMAT, as_keys, check_format
+from jaxes.settings.policy import PolicySettings
 
 SHAPINGS = ("ranks", "z-scores")
 MUTATIONS = ("plain", "sm-g-sum", "sm-g-abs", "sm-g-so", "sm-r", "sm-r-layer")
 
 
 @dataclass(frozen=True)
-class ESSettings:
+class ESSettings(PolicySettings):
     population: int = 256
     """Members in each generation."""
     episodes: int = 1
@@ -30,12 +30,6 @@ class ESSettings:
     """The L2 penalty: this times the weights is added to the gradient."""
     shaping: str = "ranks"
     """How returns become weights in the update: ranks or z-scores."""
-    normalize_obs: bool = True
-    """Standardise observations with running statistics."""
-    policy_obs: tuple[str, ...] = ()
-    """The keys of a Dict observation that the policy sees; by default, all but privileged*."""
-    policy_format: int = POLICY_FORMAT
-    """1 reads observations and writes actions as jaxes 0.1 did, for the runs that it stored."""
     mutation: str = "plain"
     """plain, or a safe mutation: sm-g-sum, sm-g-abs, sm-g-so, sm-r or sm-r-layer."""
     references: int = 100
@@ -54,6 +48,7 @@ class ESSettings:
     """Passed to an evosax strategy: constructor arguments, fields of its params, elite_ratio."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_count("population", self.population, least=2)
         for name in ("episodes", "decay_iterations", "references", "search_rounds", "patience"):
             check_count(name, getattr(self, name))
@@ -62,15 +57,11 @@ class ESSettings:
         for name in ("sigma", "sigma_decay", "learning_rate", "learning_rate_decay"):
             check_range(name, getattr(self, name), 0, above=True)
         check_range("weight_decay", self.weight_decay, 0)
-        check_format(self.policy_format)
-        object.__setattr__(self, "policy_obs", as_keys("policy_obs", self.policy_obs))
         check_choice("shaping", self.shaping, SHAPINGS)
         check_choice("mutation", self.mutation, MUTATIONS)
         for name in ("sigma_decay", "learning_rate_decay", "weight_decay"):
             if callable(getattr(self, name)):
                 raise JaxesError(f"{name} must be a number; sigma and learning_rate take schedules")
-        if not isinstance(self.normalize_obs, bool):
-            raise JaxesError(f"normalize_obs must be true or false, not {self.normalize_obs!r}")
         if not isinstance(self.strategy_args, dict):
             raise JaxesError(f"strategy_args must map names to values, not {self.strategy_args!r}")
         if self.rank and self.mutation != "plain":

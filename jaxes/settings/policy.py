@@ -1,5 +1,6 @@
-"""What the settings of every algorithm say about a policy's observations and actions."""
+"""The settings that every algorithm has: what its policy sees, and how."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,14 +9,30 @@ from jaxes.errors import JaxesError
 POLICY_FORMAT = 2
 
 
+@dataclasses.dataclass(frozen=True)
+class PolicySettings:
+    normalize_obs: bool = True
+    """Standardise observations with running statistics."""
+    policy_obs: tuple[str, ...] = ()
+    """The keys of a Dict observation that the policy sees; by default, all but privileged*."""
+    policy_format: int = POLICY_FORMAT
+    """1 reads observations and writes actions as jaxes 0.1 did, for the runs that it stored."""
+
+    def __post_init__(self) -> None:
+        """Check these, and a subclass's switches and lists of keys."""
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if field.type is bool and not isinstance(value, bool):
+                raise JaxesError(f"{field.name} must be true or false, not {value!r}")
+            if field.type == tuple[str, ...]:
+                object.__setattr__(self, field.name, as_keys(field.name, value))
+        if self.policy_format not in (1, POLICY_FORMAT):
+            raise JaxesError(f"policy_format must be 1 or 2, not {self.policy_format!r}")
+
+
 def as_keys(name: str, keys: Any) -> tuple[str, ...]:
     """The setting `name`, which is one key of a Dict observation or several, as a tuple."""
     keys = (keys,) if isinstance(keys, str) else () if keys is None else keys
     if not isinstance(keys, Sequence) or not all(isinstance(key, str) for key in keys):
         raise JaxesError(f"{name} must list keys of the observation, as in ['state'], not {keys!r}")
     return tuple(keys)
-
-
-def check_format(policy_format: Any) -> None:
-    if policy_format not in (1, POLICY_FORMAT):
-        raise JaxesError(f"policy_format must be 1 or {POLICY_FORMAT}, not {policy_format!r}")

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jaxes.errors import JaxesError, check_count, check_range
-from jaxes.settings.policy import POLICY_FORMAT, as_keys, check_format
+from jaxes.settings.policy import PolicySettings
 
 
 @dataclass(frozen=True)
-class PPOSettings:
+class PPOSettings(PolicySettings):
     num_envs: int = 64
     """Environments that run side by side, over all devices."""
     unroll: int = 64
@@ -49,16 +49,11 @@ class PPOSettings:
     """Divide rewards by the running size of the discounted return."""
     normalize_advantages: bool = True
     """Standardise the advantages of each iteration."""
-    normalize_obs: bool = True
-    """Standardise observations with running statistics."""
-    policy_obs: tuple[str, ...] = ()
-    """The keys of a Dict observation that the policy sees; by default, all but privileged*."""
     critic_obs: tuple[str, ...] = ()
     """The keys of a Dict observation that the critic sees; by default, all."""
-    policy_format: int = POLICY_FORMAT
-    """1 reads observations and writes actions as jaxes 0.1 did, for the runs that it stored."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for name in ("num_envs", "unroll", "epochs", "minibatches", "decay_iterations"):
             check_count(name, getattr(self, name))
         check_count("num_envs * unroll", self.num_envs * self.unroll)
@@ -69,12 +64,6 @@ class PPOSettings:
             check_range(name, getattr(self, name), 0)
         for name in ("discount", "gae_lambda"):
             check_range(name, getattr(self, name), 0, 1)
-        for name in ("clip_rewards", "normalize_rewards", "normalize_advantages", "normalize_obs"):
-            if not isinstance(getattr(self, name), bool):
-                raise JaxesError(f"{name} must be true or false, not {getattr(self, name)!r}")
-        check_format(self.policy_format)
-        for name in ("policy_obs", "critic_obs"):
-            object.__setattr__(self, name, as_keys(name, getattr(self, name)))
         if not isinstance(self.critic_hidden, Sequence):
             raise JaxesError(
                 f"critic_hidden must list layer widths, as in (64, 64), not {self.critic_hidden!r}"

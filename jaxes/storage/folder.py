@@ -1,6 +1,7 @@
 """A run's folder: where things lie in it, and who may write there."""
 
 import contextlib
+import functools
 import itertools
 import os
 import re
@@ -19,8 +20,13 @@ PathLike = str | os.PathLike[str]
 class RunFolder:
     """A run's folder on disk. Nothing in it records its location, so it can be moved."""
 
-    def __init__(self, path: PathLike, whole: "RunFolder | None" = None) -> None:
-        self.whole = whole or self  # for one seed of a run, the folder of them all
+    def __init__(
+        self, path: PathLike, config: Config | None = None, whole: "RunFolder | None" = None
+    ) -> None:
+        """With a `config`, the folder's own is not read. `whole` is the run that has this seed."""
+        if config is not None:
+            self.config = config
+        self.whole = whole or self
         self.path = Path(path).expanduser()
         self.config_file = self.path / "config.toml"
         self.metrics_file = self.path / "metrics.jsonl"
@@ -49,31 +55,31 @@ class RunFolder:
     def resume_command(self) -> str:
         return f"jaxes resume {shlex.quote(str(self.whole.path))}"
 
-    def read_config(self) -> Config:
-        """The run's config. One that no longer describes the checkpoints is refused."""
+    @functools.cached_property
+    def config(self) -> Config:
+        """The run's config, read once. One that contradicts the checkpoints is refused."""
         if not self.config_file.is_file():
             cause = "it holds no config.toml" if self.path.is_dir() else "there is no such folder"
             raise JaxesError(f"{self} is not a run: {cause}; give the --out of `jaxes train`")
         values = migrations.upgrade_settings(read_values(self.config_file))
         try:
             config = Config.from_values(values)
-            self._check_unedited(config)
+            RunFolder(self.path, config)._check_unedited()
         except JaxesError as error:
             raise JaxesError(f"{self.config_file}: {error}") from None
         return config
 
-    def write_config(self, config: Config) -> None:
-        self._partial_config.write_text(config.to_toml(), encoding="utf-8")
+    def write_config(self) -> None:
+        self._partial_config.write_text(self.config.to_toml(), encoding="utf-8")
         sync(self._partial_config)
         self._partial_config.replace(self.config_file)
 
-    def seed_runs(self, config: Config) -> list[tuple["RunFolder", Config]]:
-        """Each seed's own folder and config. For a single seed they are these."""
-        if config.loop.seeds == 1:
-            return [(self, config)]
-        return [
-            (RunFolder(self.path / f"seed-{own.loop.seed}", self), own) for own in config.by_seed()
-        ]
+    def seed_runs(self) -> list["RunFolder"]:
+        """Each seed's own folder. For a single seed it is this one."""
+        if self.config.loop.seeds == 1:
+            return [self]
+        configs = self.config.by_seed()
+        return [RunFolder(self.path / f"seed-{own.loop.seed}", own, self) for own in configs]
 
     def has_begun(self) -> bool:
         """Whether any seed has logged an iteration."""
@@ -108,25 +114,24 @@ class RunFolder:
             lock.release()
 
     @contextlib.contextmanager
-    def created(self, config: Config) -> Iterator[None]:
+    def created(self) -> Iterator[None]:
         """Create a run and lock it. One that fails before its first iteration leaves nothing."""
+        self.check_unused()
         existed = self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
         with self.locked():
-            self.check_unused()
+            self.check_unused()  # another process may have come between
             try:
-                self.write_config(config)
+                self.write_config()
                 yield
             except BaseException:
                 if not self.has_begun():
-                    for folder, _ in self.seed_runs(config):
-                        if folder is not self:
-                            folder._discard(keep_folder=False)
-                    self._discard(keep_folder=existed)
+                    for folder in (*self.seed_runs(), self):
+                        folder._discard(keep_folder=existed and folder is self)
                 raise
 
-    def _check_unedited(self, config: Config) -> None:
-        configs = {run.checkpoints: own for run, own in self.seed_runs(config)}
+    def _check_unedited(self) -> None:
+        configs = {run.checkpoints: run.config for run in self.seed_runs()}
         for root in (self.checkpoints, *sorted(self.path.glob("seed-*/checkpoints"))):
             sound = filter(None, map(manifests.read, manifests.newest_first(root)))
             if (manifest := next(sound, None)) is None:
@@ -137,8 +142,7 @@ class RunFolder:
                 )
             if "settings" not in manifest:  # format 1
                 continue
-            stored = Config.from_values(migrations.upgrade_settings(manifest["settings"]))
-            if change := configs[root].first_change(stored.fixed_values()):
+            if change := configs[root].first_change(manifest["settings"]):
                 raise JaxesError(
                     f"the checkpoint was trained with {change}; undo the edit, and to train with "
                     "other settings, start a new run from this one with --init-from"

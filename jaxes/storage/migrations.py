@@ -1,6 +1,7 @@
 """Upgrades of what earlier versions stored. They are made in memory, as a run is read."""
 
 import dataclasses
+import re
 from typing import Any
 
 from jaxes.algorithms.table import entry_of
@@ -19,11 +20,16 @@ def upgrade_checkpoint(manifest: dict[str, Any], parts: dict[str, dict[str, Any]
     """Bring a manifest and its arrays, by part and name, to the current format, in place."""
     import numpy as np  # not at the top, since `jaxes --help` imports this module
 
-    from jaxes.policies.statistics import upgrade_arrays
-
-    if manifest["format"] < 2:
-        parts |= {part: upgrade_arrays(arrays) for part, arrays in parts.items()}
-        progress = manifest["progress"]
-        parts["state"]["stage"] = np.array(progress.pop("restarts"), np.int32)
-        progress["evaluated_at"] = progress["iteration"]  # its log has no final evaluation
-        manifest["settings"] = None
+    if manifest["format"] > 1:
+        return
+    # Its statistics had no flags, and a floor under each variance. Its agents depend on both.
+    for arrays in parts.values():
+        for name, array in list(arrays.items()):
+            if found := re.fullmatch(r"(\.\w*stats)\.mean(.*)", name):
+                arrays[f"{found[1]}.flags{found[2]}"] = np.zeros(array.shape[1:], bool)
+            elif found := re.fullmatch(r"(\.\w*stats)\.samples", name):
+                arrays[f"{found[1]}.floor"] = np.array(1e-6, array.dtype)
+    progress = manifest["progress"]
+    parts["state"]["stage"] = np.array(progress.pop("restarts"), np.int32)
+    progress["evaluated_at"] = progress["iteration"]  # its log has no final evaluation
+    manifest["settings"] = None

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from jaxes.algorithms.protocol import Algorithm, successor_of
-from jaxes.errors import JaxesError, check_choice
+from jaxes.errors import JaxesError, check_names
 from jaxes.policies import Agent
 from jaxes.rollouts import worker_errors
 from jaxes.settings.run import RESUMABLE, LoopSettings
@@ -17,7 +17,7 @@ from jaxes.storage.arrays import to_arrays
 from jaxes.storage.config import Config
 from jaxes.storage.folder import PathLike, RunFolder
 from jaxes.training.from_config import build_algorithm, describe
-from jaxes.training.loading import load, to_agent
+from jaxes.training.loading import best_agent, to_agent
 from jaxes.training.loop import Loop
 from jaxes.training.multiprocess import SharedPrograms, in_every_process
 from jaxes.training.record import Record
@@ -64,28 +64,25 @@ def train_seeds(
     **settings: Any,
 ) -> list[Result]:
     """`train` for `seeds` seeds at once, counting up from `seed`. Each has a folder in `out`."""
-    for name in settings:
-        check_choice("option", name, vars(LoopSettings()))
+    check_names("option", settings, vars(LoopSettings()))
     loop = LoopSettings(iterations=iterations, seeds=seeds, **settings)
     if not hasattr(algo, "score"):
         raise JaxesError(f"train takes what jaxes.es or jaxes.ppo returns, not {algo!r}")
     if loop.tensorboard and out is None:
         raise JaxesError("TensorBoard's logs go in the run's folder; give one with out=")
+    source = _IN_MEMORY if isinstance(init_from, Agent) else None
     if isinstance(init_from, Agent):
         algo = _in_format(algo, init_from.policy.format)
-    elif init_from is not None and init_from != _IN_MEMORY:
-        source_run = RunFolder(init_from)
-        algo = _in_format(algo, from_leader(lambda: source_run.read_config().policy_format))
+    elif init_from is not None:
+        origin = _origin(init_from)
+        source = str(origin.path.resolve())
+        algo = _in_format(algo, from_leader(lambda: origin.config.policy_format))
 
     def lead() -> list[Result]:
-        agent, source = _starting_agent(algo, init_from)
-        config = describe(algo, loop, source)
-        stopping = Stopping(loop.time_limit)
-        folder = None if out is None else RunFolder(out)
-        if folder is not None:
-            folder.check_unused()
-        with contextlib.nullcontext() if folder is None else folder.created(config):
-            return _run(algo, config, folder, agent, callback, progress, stopping)
+        agent, config = _starting_agent(algo, init_from), describe(algo, loop, source)
+        folder = None if out is None else RunFolder(out, config)
+        with contextlib.nullcontext() if folder is None else folder.created():
+            return _run(algo, config, folder, agent, callback, progress, Stopping(loop.time_limit))
 
     return in_every_process(algo, lead)
 
@@ -103,22 +100,33 @@ def resume(
     Pass `algo` if the run had objects of your own. `changes` may set `iterations` (the total),
     `target_return`, `time_limit`, `checkpoint_seconds` and `tensorboard`.
     """
-    for name in changes:
-        check_choice("option", name, RESUMABLE)
-    folder = RunFolder(run_dir)
-    stored = from_leader(lambda: folder.read_config().values())
-    config = Config.from_values(stored).with_loop(**changes)
-    stopping = Stopping(config.loop.time_limit)
-    algo = _in_format(algo or build_algorithm(config, stored=True), config.policy_format)
+    check_names("option", changes, RESUMABLE)
+    stored = Config.from_values(from_leader(lambda: RunFolder(run_dir).config.values()))
+    results = continue_run(
+        RunFolder(run_dir, stored.with_loop(**changes)), algo, callback, progress
+    )
+    return results if stored.loop.seeds > 1 else results[0]
+
+
+def continue_run(
+    folder: RunFolder,
+    algo: Algorithm | None = None,
+    callback: Callback | None = None,
+    progress: bool = True,
+) -> list[Result]:
+    """`resume`, for a folder whose config has been read and given its changes."""
+    stored = folder.config
+    stopping = Stopping(stored.loop.time_limit)
+    algo = _in_format(algo or build_algorithm(stored, stored=True), stored.policy_format)
 
     def lead() -> list[Result]:
         with folder.locked():
-            given = describe(algo, config.loop, config.setup.init_from)
-            _check_same(config, given)
-            return _run(algo, given, folder, None, callback, progress, stopping)
+            config = describe(algo, stored.loop, stored.setup.init_from)
+            _check_same(stored, config)
+            run = RunFolder(folder.path, config)
+            return _run(algo, config, run, None, callback, progress, stopping)
 
-    results = in_every_process(algo, lead)
-    return results if config.loop.seeds > 1 else results[0]
+    return in_every_process(algo, lead)
 
 
 def _run(
@@ -135,7 +143,7 @@ def _run(
         at_once = 1 if successor_of(algo) else config.loop.seeds
         records = _open_records(config, folder, at_once, stack)
         if agent is None and any(record.saved is None for record in records):
-            agent, _ = _starting_agent(algo, config.setup.init_from)
+            agent = _starting_agent(algo, config.setup.init_from)
         watchers = stack.enter_context(contextlib.closing(Watchers(records, callback, progress)))
         programs = SharedPrograms(algo, at_once, config.loop.eval_episodes)
         for group in itertools.batched(records, at_once):
@@ -160,18 +168,18 @@ def _open_records(
     if folder is None:
         return [Record(own, None, at_once) for own in config.by_seed()]
     records = []
-    for run, own in folder.seed_runs(config):
+    for run in folder.seed_runs():
         if run is not folder:
             run.path.mkdir(exist_ok=True)
             stack.enter_context(run.locked())
-        records.append(Record(own, run, at_once))
+        records.append(Record(run.config, run, at_once))
     done = min(record.progress.iteration for record in records)
     if config.loop.iterations < done:
         raise JaxesError(
             f"{folder} has done {done} iterations; iterations is the total, so raise it"
         )
-    for run, own in dict([*folder.seed_runs(config), (folder, config)]).items():
-        run.write_config(own)
+    for run in {*folder.seed_runs(), folder}:
+        run.write_config()
     return records
 
 
@@ -182,18 +190,25 @@ def _in_format(algo: Any, policy_format: int) -> Algorithm:
     )
 
 
-def _starting_agent(
-    algo: Algorithm, init_from: Agent | PathLike | None
-) -> tuple[Agent | None, str | None]:
-    """The agent, and how the config names it."""
-    if init_from is None:
-        return None, None
-    if isinstance(init_from, Agent):
-        return to_agent(jax.device_get(to_arrays(init_from)), algo.policy), _IN_MEMORY
+def _origin(init_from: PathLike) -> RunFolder:
     if init_from == _IN_MEMORY:
         raise JaxesError("this run began from an agent in memory; pass it to jaxes.train again")
-    agent = load(init_from, algo.policy.module, algo.env)
-    return agent, str(RunFolder(init_from).path.resolve())
+    return RunFolder(init_from)
+
+
+def _starting_agent(algo: Algorithm, init_from: Agent | PathLike | None) -> Agent | None:
+    if init_from is None:
+        return None
+    agent, policy = init_from, algo.policy
+    if not isinstance(agent, Agent):
+        agent = best_agent(_origin(agent), policy.module, algo.env)
+    saw, sees = (jax.tree.structure(each.seen_space) for each in (agent.policy, policy))
+    if agent.policy.keys != policy.keys and saw != sees:
+        raise JaxesError(
+            "the agent's weights were made for other keys of the observation; "
+            f"set policy_obs to {list(agent.policy.keys)}"
+        )
+    return to_agent(jax.device_get(to_arrays(agent)), policy)
 
 
 def _check_same(stored: Config, given: Config) -> None:

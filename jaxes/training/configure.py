@@ -19,7 +19,7 @@ def check_given(values: Mapping[str, Any]) -> dict[str, Any]:
     given = parse_values(values)
     settings = entry_of(given["algo"]).settings
     if given.get("init_from") is not None:
-        source = RunFolder(given["init_from"]).read_config().values()
+        source = RunFolder(given["init_from"]).config.values()
         known = {field.name for field in (*fields(Setup), *fields(settings))}
         given = {name: source[name] for name in known & _INHERITED & set(source)} | given
     config = Config.from_parsed(given)

@@ -4,11 +4,9 @@ from typing import Any
 
 import jax
 
-from jaxes.envs import Env
+from jaxes.envs import Env, make_env
 from jaxes.errors import JaxesError
 from jaxes.policies import Agent, Policy
-from jaxes.rollouts import with_horizon
-from jaxes.settings.run import Setup
 from jaxes.storage import checkpoints
 from jaxes.storage.arrays import Arrays, check_shapes, from_arrays, to_arrays
 from jaxes.storage.folder import PathLike, RunFolder
@@ -25,31 +23,30 @@ def load(run_dir: PathLike, policy: Any = None, env: Any = None) -> Agent:
 
     A run holds no code, so pass the `policy` or `env` again if it was an object of your own.
     """
-    folder = RunFolder(run_dir)
-    config = folder.read_config()
-    found = [checkpoints.latest(run.checkpoints) for run, _ in folder.seed_runs(config)]
-    saved = [checkpoint for checkpoint in found if checkpoint is not None]
+    return best_agent(RunFolder(run_dir), policy, env)
+
+
+def best_agent(folder: RunFolder, policy: Any = None, env: Any = None) -> Agent:
+    saved = [found for run in folder.seed_runs() if (found := checkpoints.latest(run.checkpoints))]
     if not saved:
         raise JaxesError(
             f"{folder} has no checkpoint yet; wait for its first, "
             f"or if it has stopped, run `{folder.resume_command}`"
         )
     best = max(saved, key=lambda c: float("-inf") if c.agent_return is None else c.agent_return)
+    config = folder.config
     if policy is None:
-        _check_stored("policy", folder, config.setup)
+        _check_stored("policy", folder)
         policy = build_network(config.setup)
+    env = run_env(folder) if env is None else make_env(env)
     keys = config.algorithm.get("policy_obs", ())
-    fitted = Policy(run_env(folder, env), policy, keys=keys, format=config.policy_format)
-    return to_agent(best.agent, fitted)
+    return to_agent(best.agent, Policy(env, policy, keys=keys, format=config.policy_format))
 
 
-def run_env(folder: RunFolder, env: Any = None) -> Env:
-    """The run's environment, with its arguments and time limit, unless `env` replaces it."""
-    if env is not None:
-        return with_horizon(env, None)
-    setup = folder.read_config().setup
-    _check_stored("env", folder, setup)
-    return build_env(setup, stored=True)
+def run_env(folder: RunFolder) -> Env:
+    """The run's environment, with its arguments and time limit."""
+    _check_stored("env", folder)
+    return build_env(folder.config.setup, stored=True)
 
 
 def to_agent(arrays: Arrays, policy: Policy) -> Agent:
@@ -60,7 +57,8 @@ def to_agent(arrays: Arrays, policy: Policy) -> Agent:
     return from_arrays(arrays, like)
 
 
-def _check_stored(part: str, folder: RunFolder, setup: Setup) -> None:
+def _check_stored(part: str, folder: RunFolder) -> None:
+    setup = folder.config.setup
     if part in setup.custom:
         raise JaxesError(
             f"{folder} was trained with its own {part} ({getattr(setup, part)}), which no file "

@@ -7,10 +7,12 @@ import sys
 import tomllib
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import jaxes
 from jaxes.cli import main
+from jaxes.storage import checkpoints
 from tests.scripted import bits, rows
 
 SMALL = "Pendulum-v1 --population 8 --episodes 1 --hidden 4 --max-steps 15 --eval-every 3"
@@ -84,6 +86,23 @@ def test_render_and_export(trained, tmp_path):
     command("export", trained[0], "--out", tmp_path / "a.onnx")
     assert (tmp_path / "a.gif").read_bytes().startswith(b"GIF89a")
     assert b"action" in (tmp_path / "a.onnx").read_bytes()
+
+
+def test_each_network_gets_the_keys_that_its_flag_names(tmp_path):
+    env = "gym:tests.cli.cue_env:Cue-v0"
+    sizes = "--num-envs 2 --unroll 4 --minibatches 1 --iterations 1 --eval-episodes 2 --workers 1"
+    keys = "--policy-obs state --critic-obs privileged_cue extra"
+    command(f"train {env} --algo ppo --hidden 5 {sizes} {keys} --out", tmp_path / "run")
+    state = checkpoints.latest(tmp_path / "run" / "checkpoints").state
+    first_layer = "['params']['Dense_0']['kernel']"
+    assert state[f".weights.policy{first_layer}"].shape == (1, 5)
+    assert state[f".weights.critic{first_layer}"].shape == (2 + 4, 5)
+
+    command(f"export --env {env} --out", tmp_path / "a.onnx", tmp_path / "run")
+    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+    obs = np.float32([0.5])
+    expected, _ = jaxes.load(tmp_path / "run").act({"state": obs}, ())
+    np.testing.assert_allclose(session.run(None, {"obs_state": obs[None]})[0][0], expected, 1e-3)
 
 
 def test_list():

@@ -76,6 +76,22 @@ def test_the_model_takes_the_policys_keys_and_gives_each_part_of_an_action(tmp_p
         np.testing.assert_allclose(theirs, ours, atol=1e-5, strict=True)
 
 
+def test_the_agent_is_compared_at_full_precision(tmp_path, monkeypatch):
+    programs, convert = [], exporting._convert
+
+    def recording(act, types, *names):
+        batch = [jnp.zeros((2, *x.shape), x.dtype) for x in types]
+        programs.append(str(jax.make_jaxpr(act)(*batch)))
+        return convert(act, types, *names)
+
+    monkeypatch.setattr(exporting, "_convert", recording)
+    agent = random_agent(Spaces(VECTOR, LOPSIDED), jaxes.MLP((4,)))
+    with jax.default_matmul_precision("tensorfloat32"):
+        agent.act(jnp.zeros(3), ())  # a trace from before must not serve
+        jaxes.export(agent, tmp_path / "agent.onnx")
+    assert programs[0].count("dot_general") == programs[0].count("(Precision.HIGHEST,") == 2
+
+
 def test_the_model_runs_without_jax(tmp_path):
     agent = random_agent(Spaces(VECTOR, LOPSIDED), jaxes.MLP(()))
     script = (

@@ -13,7 +13,7 @@ from jaxes.storage.folder import RunFolder
 def write_run(path, slope, length=5, **values):
     """Its return is `slope` times its steps."""
     path.mkdir()
-    RunFolder(path).write_config(Config.from_values({"env": "gymnax:x"} | values))
+    RunFolder(path, Config.from_values({"env": "gymnax:x"} | values)).write_config()
     lines = [
         {"iteration": n, "env_steps": 10 * n, "seconds": n / 2, "return_mean": slope * 10 * n}
         for n in range(1, length + 1)

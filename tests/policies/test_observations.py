@@ -49,9 +49,20 @@ def test_a_mask_reaches_the_module_unchanged_and_no_unit_matters(build):
         assert inputs["x"][2] == 0
 
 
-@pytest.mark.parametrize(("dtype", "lit"), [(np.float32, 7**0.5), (bool, 1), (np.int8, 1)])
-def test_an_image_of_zeros_and_ones_is_standardised_only_if_it_is_of_floats(dtype, lit):
-    policy = Policy(Probe(observation_space=Box(0, 1, (2, 2, 2), dtype)), MLP())
+class Planes(nn.Module):
+    @nn.compact
+    def __call__(self, obs):
+        return nn.Dense(2)(obs.ravel())
+
+
+@pytest.mark.parametrize(
+    ("module", "dtype", "lit"),
+    [(MLP(), np.float32, 7**0.5), (MLP(), bool, 1), (MLP(), np.int8, 1), (Planes(), np.float32, 1)],
+)
+def test_planes_of_zeros_and_ones_are_standardised_only_as_a_built_in_networks_float_image(
+    module, dtype, lit
+):
+    policy = Policy(Probe(observation_space=Box(0, 1, (2, 2, 2), dtype)), module)
     images = np.eye(8, dtype=np.float32).reshape(8, 2, 2, 2)
     stats = policy.empty_stats().update(Moments.each([images], (8,)).pooled(np.ones(8, bool)))
     assert policy.inputs(stats, images[0]).max() == pytest.approx(lit)
@@ -79,6 +90,17 @@ def test_a_policy_sees_a_privileged_key_only_if_it_is_named(build):
     assert jaxes.evaluate(agent, env).return_mean > 0.85
     with pytest.raises(jaxes.JaxesError, match="with the key 'privileged_cue'"):
         agent.act({"state": [0.0]}, ())
+
+
+def test_an_agent_cannot_start_a_run_whose_policy_sees_other_keys(tmp_path):
+    env = split_env()
+    env.args = {}
+    seeing = lambda key: small_es(env, MLP(()), policy_obs=key)
+    agent = jaxes.train(seeing("state"), 1, tmp_path, progress=False).agent
+    assert jaxes.load(tmp_path, env=env).policy.seen_space == {"state": NUMBER}
+    for source in (agent, tmp_path):
+        with pytest.raises(jaxes.JaxesError, match=r"set policy_obs to \['state'\]"):
+            jaxes.train(seeing("privileged_cue"), 1, init_from=source)
 
 
 def test_the_critic_sees_every_key_unless_some_are_named():

@@ -8,6 +8,7 @@ import jax
 import pytest
 
 import jaxes
+from jaxes.cli import main
 from jaxes.envs import registry
 from jaxes.storage import arrays
 from tests.scripted import rows
@@ -54,6 +55,7 @@ def test_a_stored_run_may_have_an_argument_that_a_new_one_may_not(tmp_path):
     jaxes.train(jaxes.es(env, population=2, max_steps=2, engine="vmap"), 1, tmp_path)
     assert jaxes.load(tmp_path).policy.size
     assert jaxes.resume(tmp_path).iteration == 1
+    assert main(["resume", str(tmp_path)]) == 0
 
 
 def test_a_renamed_field_keeps_its_stored_name(monkeypatch):

@@ -67,7 +67,7 @@ def test_objects_of_your_own_are_asked_for_again(tmp_path):
     env = gymnax.make("CartPole-v1")
     algo = jaxes.es(env, Own(), population=4, sigma=lambda n: 0.1, optimizer=optax.sgd(0.1))
     result = jaxes.train(algo, 2, tmp_path)
-    config = RunFolder(tmp_path).read_config()
+    config = RunFolder(tmp_path).config
     assert set(config.setup.custom) == {"env", "policy", "sigma", "optimizer"}
     with pytest.raises(jaxes.JaxesError, match="policy="):
         jaxes.load(tmp_path)
