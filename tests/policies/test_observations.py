@@ -94,7 +94,6 @@ def test_a_policy_sees_a_privileged_key_only_if_it_is_named(build):
 
 def test_an_agent_cannot_start_a_run_whose_policy_sees_other_keys(tmp_path):
     env = split_env()
-    env.args = {}
     seeing = lambda key: small_es(env, MLP(()), policy_obs=key)
     agent = jaxes.train(seeing("state"), 1, tmp_path, progress=False).agent
     assert jaxes.load(tmp_path, env=env).policy.seen_space == {"state": NUMBER}

@@ -31,6 +31,8 @@ class Probe(Env):
     observation_space: Any = PAIR
     action_space: Any = Discrete(2)  # noqa: RUF009
     name: str = "probe"
+    args: dict = dataclasses.field(default_factory=dict)
+    is_custom: bool = True
 
     def reset(self, key):
         state = State(jnp.int32(0), jax.random.uniform(key, minval=-1), key)
