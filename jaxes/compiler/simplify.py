@@ -4,16 +4,12 @@ Every identity keeps NaN and infinity where they are, so a float times 0 is left
 departure from JAX is that a sum of zeros may have either sign.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from jaxes.compiler.ir import BOOL, U32, U64, Node
-
-COMMUTATIVE = frozenset({"add", "mul", "min", "max", "and", "or", "xor", "eq", "ne"})
 
 
 def _divide(a: Any, b: Any) -> Any:
@@ -105,6 +101,8 @@ def _mul(a: Node, b: Node) -> Node | None:
         return b
     if is_const(b, 1):
         return a
+    if a.graph.exact_nans:
+        return None
     # Signs move outward, where they merge into sums and expose common products.
     if a.op == "neg":
         return -(a.args[0] * b)

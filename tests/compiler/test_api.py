@@ -8,7 +8,7 @@ import pytest
 from jax import lax
 
 import jaxes
-from jaxes.compiler import as_kernel, graph
+from jaxes.compiler import as_kernel, ir
 from tests.compiler.compare import assert_fuses, assert_same, integers, normal
 
 
@@ -141,7 +141,7 @@ def test_a_data_set_is_read_where_it_lies():
 
 
 def test_a_long_program_is_refused_while_it_is_being_lowered(monkeypatch):
-    monkeypatch.setattr(graph, "MOST_OPERATIONS", 1000)
+    monkeypatch.setattr(ir, "MOST_OPERATIONS", 1000)
     with pytest.raises(jaxes.FuseError, match="over 1,000 scalar operations"):
         jaxes.fuse(lambda x: jnp.outer(x, x) + 1)(normal(2, 40))
 

@@ -7,6 +7,7 @@ from jaxes.compiler.lowering import (  # noqa: F401
     indexing,
     linalg,
     ordering,
+    pooling,
     products,
     random,
     reductions,

@@ -23,22 +23,24 @@ from jaxes.compiler.lowering.values import (
 _CHEAP_BRANCH = 48
 
 
-def _enter_call(primitive: str, parameter: str) -> None:
-    rule(primitive, takes_stored=True)(
-        lambda site, *args, **params: site.call(params[parameter], args)
-    )
+@rule("jit", "remat2", takes_stored=True)
+def _call(site: Site, *args: Value, jaxpr: Any) -> list[Value]:
+    return site.call(jaxpr, args)
 
 
-_enter_call("jit", "jaxpr")
-_enter_call("remat2", "jaxpr")
-_enter_call("custom_jvp_call", "call_jaxpr")
-_enter_call("custom_vjp_call", "call_jaxpr")
-_enter_call("custom_vmap_call", "call")
+@rule("custom_jvp_call", "custom_vjp_call", takes_stored=True)
+def _call_with_own_derivative(site: Site, *args: Value, call_jaxpr: Any) -> list[Value]:
+    return site.call(call_jaxpr, args)
+
+
+@rule("custom_vmap_call", takes_stored=True)
+def _call_with_own_batching(site: Site, *args: Value, call: Any) -> list[Value]:
+    return site.call(call, args)
 
 
 @rule("scan", takes_stored=True)
 def _scan(
-    site: Site, *args: Value, jaxpr: Any, length: int, reverse: bool, ft_in: Any, **params: Any
+    site: Site, *args: Value, jaxpr: Any, length: int, reverse: bool, ft_in: Any
 ) -> list[Value]:
     const_count, carry_count, _ = (len(list(part)) for part in ft_in.unpack())
     consts, first = args[:const_count], args[const_count : const_count + carry_count]
@@ -103,7 +105,7 @@ def _advance(tests: list[Node], new: Value, old: Value) -> Value:
 
 
 @rule("cond", takes_stored=True)
-def _cond(site: Site, which: Value, *args: Value, branches: Any, **params: Any) -> list[Value]:
+def _cond(site: Site, which: Value, *args: Value, branches: Any) -> list[Value]:
     graph, (index,) = site.graph, flatten([which])
     index = index.clamp(0, len(branches) - 1)
     if index.op == "const":
@@ -130,7 +132,7 @@ def _cond(site: Site, which: Value, *args: Value, branches: Any, **params: Any) 
 
 @rule("platform_index")
 def _platform_index(site: Site, *, platforms: Any) -> Node:
-    """Kernels run on several platforms, so they take the branch that is written for any."""
+    """The default branch of `platform_dependent`, since a kernel is not XLA's CPU or GPU code."""
     if None not in platforms:
         raise FuseError("it has no default branch")
     return site.graph.const(platforms.index(None), site.dtype)

@@ -1,8 +1,8 @@
 """Rules for primitives that act on each element alone."""
 
+import math
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def convert(x: Node, dtype: np.dtype) -> Node:
 
 
 def total_order(x: Node) -> Node:
-    """An integer that orders floats as IEEE's totalOrder does. Other types are left alone."""
+    """An integer that sorts as IEEE's totalOrder sorts the float `x`. Other types are kept."""
     if x.dtype.kind != "f":
         return x
     bits = floats.as_integer(x)
@@ -67,7 +67,7 @@ def _remainder(a: Node, b: Node) -> Node:
 
 
 def _shift(op: str, kind: str) -> Scalar:
-    """Counts of the width or more, and negative ones, shift everything out."""
+    """A shift in which a count that is negative, or at least the width, shifts out every bit."""
 
     def shift(x: Node, count: Node) -> Node:
         size = x.dtype.itemsize
@@ -98,6 +98,15 @@ def _power(x: Node, y: Node) -> Node:
     return exponential.power(x, y) if x.dtype == F32 else libm("pow", x, y)
 
 
+def _high_product(a: Node, b: Node) -> Node:
+    """The upper half of the full product of two integers."""
+    size = a.dtype.itemsize
+    if size == 8:
+        raise FuseError("it needs 128-bit integers")
+    wide = np.dtype(f"{a.dtype.kind}{2 * size}")
+    return ((a.to(wide) * b.to(wide)) >> 8 * size).to(a.dtype)
+
+
 def _next_after(x: Node, towards: Node) -> Node:
     bits, target = floats.as_integer(x), floats.as_integer(towards)
     outward = ((bits ^ target) >= 0) & (floats.as_integer(abs(towards)) > floats.as_integer(abs(x)))
@@ -107,7 +116,7 @@ def _next_after(x: Node, towards: Node) -> Node:
     return (x.ne(x) | towards.ne(towards)).choose(np.nan, x.eq(towards).choose(towards, moved))
 
 
-def _select(which: Node, *cases: Node) -> Node:
+def select(which: Node, *cases: Node) -> Node:
     if which.dtype == BOOL:
         return which.choose(cases[-1], cases[0])
     chosen = cases[0]
@@ -137,16 +146,18 @@ _SIMPLE: dict[str, Scalar] = {
     "lt_to": lambda a, b: total_order(a) < total_order(b),
     "max": maximum,
     "min": minimum,
+    "mulhi": _high_product,
     "ne": Node.ne,
     "neg": operator.neg,
     "nextafter": _next_after,
     "not": operator.invert,
+    "one_minus_square": lambda x: (1 + x) * (1 - x),
     "or": operator.or_,
     "population_count": lambda x: x.apply("popcount"),
-    "pow": _power,
-    "rem": _remainder,
+    "pow": lambda x, y: _with_xla_nan("pow", _power, x, y),
+    "rem": lambda a, b: _with_xla_nan("rem", _remainder, a, b),
     "rsqrt": lambda x: 1 / x.apply("sqrt"),
-    "select_n": _select,
+    "select_n": select,
     "shift_left": _shift("shl", "u"),
     "shift_right_arithmetic": _shift("shr", "i"),
     "shift_right_logical": _shift("shr", "u"),
@@ -177,6 +188,7 @@ _TRANSCENDENTAL: dict[str, Scalar] = {
     "expm1": exponential.expm1,
     "log": exponential.log,
     "log1p": exponential.log1p,
+    "log2": lambda x: exponential.log(x) * math.log2(math.e),
     "logistic": exponential.logistic,
     "sin": trigonometric.sin,
     "sinh": exponential.sinh,
@@ -189,17 +201,33 @@ _NOT_IN_LIBM: dict[str, Scalar] = {
 }
 
 
+def _with_xla_nan(name: str, f: Scalar, *args: Node) -> Node:
+    """`f(*args)`. In a program that can tell, a NaN gets the sign that XLA's function gives it."""
+    result = f(*args)
+    if not result.graph.exact_nans or result.dtype.kind != "f":
+        return result
+    is_nan = result.ne(result)
+    infinity = is_nan.choose(np.inf, result)
+    own = infinity - infinity  # the processor's own NaN, which is negative on x86
+    nan = result.like(np.nan) if name in ("atanh", "erf_inv") else own
+    passes_nan_on = name not in ("acosh", "atanh", "log", "log1p", "log2")
+    for x in reversed(args):
+        if x.dtype == result.dtype:
+            nan = x.ne(x).choose(x if passes_nan_on else own, nan)
+    return is_nan.choose(nan, result)
+
+
 def _enter_simple(name: str, f: Scalar) -> None:
-    rule(name, takes_stored=True)(lambda site, *args, **params: mapped(f, *args))
+    rule(name, takes_stored=True)(lambda site, *args: mapped(f, *args))
 
 
 def _enter_transcendental(name: str, single: Scalar) -> None:
     double = _NOT_IN_LIBM.get(name, lambda *args: libm(name, *args))
 
     @rule(name)
-    def _(site: Site, *args: Value, **params: Any) -> Value:
+    def _(site: Site, *args: Value) -> Value:
         f = single if site.dtype == F32 else double
-        return each_in_loop(lambda *nodes: [f(*nodes)], 1, *args)[0]
+        return each_in_loop(lambda *nodes: [_with_xla_nan(name, f, *nodes)], 1, *args)[0]
 
 
 for _name, _scalar in _SIMPLE.items():
@@ -209,7 +237,7 @@ for _name, _scalar in _TRANSCENDENTAL.items():
 
 
 @rule("mul", takes_stored=True)
-def _mul(site: Site, a: Value, b: Value, **params: Any) -> Value:
+def _mul(site: Site, a: Value, b: Value) -> Value:
     for factor, other in ((a, b), (b, a)):
         if id(factor) in site.graph.masks and factor.shape == site.shape:
             _, flags = site.graph.masks[id(factor)]
@@ -233,7 +261,7 @@ def _round(site: Site, x: Value, *, rounding_method: int) -> Value:
 
 
 @rule("convert_element_type", takes_stored=True)
-def _convert_element_type(site: Site, x: Value, **params: Any) -> Value:
+def _convert_element_type(site: Site, x: Value) -> Value:
     if site.inputs[0].dtype == site.outputs[0].dtype:
         return x
     converted = mapped(lambda node: convert(node, site.dtype), x)
@@ -243,7 +271,14 @@ def _convert_element_type(site: Site, x: Value, **params: Any) -> Value:
 
 
 @rule("bitcast_convert_type")
-def _bitcast_convert_type(site: Site, x: Value, **params: Any) -> Value:
-    if x.shape != site.shape:
-        raise FuseError("the two types differ in width")
-    return each(lambda node: node.bits(site.dtype), x)
+def _bitcast_convert_type(site: Site, x: Value) -> Value:
+    """A wider type is split along a last axis, or joined from one, with its lowest bits first."""
+    source, target = (np.dtype(f"u{t.itemsize}") for t in (site.inputs[0].dtype, site.dtype))
+    words = each(lambda node: node.bits(source), x)
+    if target.itemsize < source.itemsize:
+        shifts = 8 * target.itemsize * np.arange(site.shape[-1])
+        words = each(lambda word, shift: (word >> shift).to(target), words[..., None], shifts)
+    elif target.itemsize > source.itemsize:
+        shifts = 8 * source.itemsize * np.arange(x.shape[-1])
+        words = each(lambda word, shift: word.to(target) << shift, words, shifts).sum(axis=-1)
+    return each(lambda node: node.bits(site.dtype), words)

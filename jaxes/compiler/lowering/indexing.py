@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax.lax import GatherScatterMode
 
-from jaxes.compiler.failure import FuseError
 from jaxes.compiler.ir import BOOL
 from jaxes.compiler.lowering.interpreter import Site, rule
 from jaxes.compiler.lowering.values import Value, elements, flatten, from_nodes, sliced
-from jaxes.compiler.lowering.windows import Window, Write, place_window, reader, written
+from jaxes.compiler.lowering.windows import Merge, Window, Write, place_window, reader, written
 
 
 @rule("dynamic_slice", takes_stored=True)
@@ -74,7 +73,6 @@ def _gather(
     slice_sizes: Any,
     mode: Any,
     fill_value: Any,
-    **params: Any,
 ) -> Value:
     read, found = reader(x, slice_sizes), []
     walk = _Layout(*dimension_numbers).walk(
@@ -89,7 +87,7 @@ def _gather(
 
 
 def _scatter(
-    merge: str | None,
+    merge: Merge,
     site: Site,
     x: np.ndarray,
     indices: np.ndarray,
@@ -98,11 +96,10 @@ def _scatter(
     dimension_numbers: Any,
     update_jaxpr: Any,
     mode: Any,
-    **params: Any,
 ) -> Value:
     if merge is None and update_jaxpr is not None:
-        raise FuseError("it applies a function of its own")
-    if merge is not None and site.dtype == BOOL:
+        merge = lambda old, new: site.combiner(update_jaxpr)([old], [new])[0]  # noqa: E731
+    elif merge is not None and site.dtype == BOOL:
         merge = "and" if merge in ("mul", "min") else "or"
     layout, sizes = _Layout(*dimension_numbers), [1] * x.ndim
     for axis, source in zip(layout.kept_axes(x.ndim), layout.window_axes, strict=True):
@@ -114,6 +111,6 @@ def _scatter(
     return written(x, writes, sizes, merge)
 
 
-rule("scatter")(functools.partial(_scatter, None))
+rule("scatter", ignores="update_consts")(functools.partial(_scatter, None))
 for _merge in ("add", "sub", "mul", "min", "max"):
-    rule(f"scatter-{_merge}")(functools.partial(_scatter, _merge))
+    rule(f"scatter-{_merge}", ignores="update_consts")(functools.partial(_scatter, _merge))

@@ -1,16 +1,17 @@
-"""Run a jaxpr on nodes, one rule for each primitive."""
+"""The interpreter that lowers a jaxpr: it evaluates each equation on nodes, by its rule."""
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.extend.core import Literal
+from jax.extend.core import Literal, jaxprs_in_params
 
 from jaxes.compiler.failure import FuseError
-from jaxes.compiler.graph import Graph
-from jaxes.compiler.ir import Buffer, Node, Program
+from jaxes.compiler.finiteness import closure
+from jaxes.compiler.ir import Buffer, Graph, Node, Program
 from jaxes.compiler.lowering.looping import LARGEST_BLOCK, blockwise
 from jaxes.compiler.lowering.values import (
     LARGEST_ARRAY,
@@ -21,12 +22,34 @@ from jaxes.compiler.lowering.values import (
     flatten,
     scalar_type,
 )
+from jaxes.compiler.simplify import simplify
 from jaxes.trees import is_key
 
 _LARGEST_ARGUMENT = 2**31 - 1  # indices are 32 bits wide
 # A larger constant is passed to the kernel rather than written into it.
 _LARGEST_FOLDED_CONSTANT = 1024
 _MOST_NODES_IN_AN_ARRAY = 2**17
+# Parameters that no rule needs to read. A rule that meets any other unknown one refuses it, since
+# it may change the result.
+_IGNORED_PARAMETERS = frozenset(
+    name
+    for names in (
+        # The types of the operands and results already show these.
+        "dtype impl index_dtype new_dtype new_sizes out_dtype preferred_element_type shape",
+        "weak_type",
+        # Where arrays live.
+        "context_mesh copy_semantics ctx_mesh devices donated_invars in_layouts",
+        "in_shardings layout memory_space out_layouts out_sharding out_shardings sharding srcs",
+        "unconstrained_dims",
+        # Hints to XLA.
+        "accuracy branches_platforms compiler_options_kvs indices_are_sorted inline is_stable",
+        "keep_unused name precision prevent_cse unique_indices unroll",
+        # What only differentiation and batching use.
+        "bwd differentiated ft_out fwd_jaxpr_thunk in_tree jvp_jaxpr_fun num_consts out_tree",
+        "out_trees policy rule symbolic_zeros",
+    )
+    for name in names.split()
+)
 
 
 class Site(NamedTuple):
@@ -50,6 +73,10 @@ class Site(NamedTuple):
     def call(self, closed: Any, args: Sequence[Value]) -> list[Value]:
         return run(self.graph, closed, args)
 
+    def combiner(self, closed: Any) -> Callable[[Sequence[Node], Sequence[Node]], list[Node]]:
+        """The function of a jaxpr that takes two lists of scalars and gives one."""
+        return lambda a, b: flatten(self.call(closed, [elements(x) for x in (*a, *b)]))
+
     def trace(self, f: Callable[..., Any], *args: tuple[Value, np.dtype]) -> list[Value]:
         """Lower a JAX function in place of the primitive."""
         shapes = [jax.ShapeDtypeStruct(value.shape, dtype) for value, dtype in args]
@@ -61,16 +88,35 @@ Rule = Callable[..., Any]
 RULES: dict[str, Rule] = {}
 
 
-def rule(*primitives: str, takes_stored: bool = False) -> Callable[[Rule], Rule]:
-    """Enter a rule. Unless it `takes_stored`, its operands arrive as numpy arrays of nodes."""
+def rule(
+    *primitives: str, takes_stored: bool = False, reads: str = "", ignores: str = ""
+) -> Callable[[Rule], Rule]:
+    """A decorator that enters a function in `RULES`.
+
+    The function receives the primitive's parameters that are among its keyword-only arguments or
+    in `reads`. Those in `ignores` have no effect on the result. Unless it `takes_stored`, its
+    operands arrive as numpy arrays of nodes.
+    """
 
     def enter(f: Rule) -> Rule:
-        def on_elements(site: Site, *args: Value, **params: Any) -> Any:
-            if any(math.prod(aval.shape) > _MOST_NODES_IN_AN_ARRAY for aval in site.outputs):
-                raise FuseError(f"an array of shape {site.shape} is too large")
-            return f(site, *map(elements, args), **params)
+        read = {
+            p.name for p in inspect.signature(f).parameters.values() if p.kind is p.KEYWORD_ONLY
+        }
+        read.update(reads.split())
+        known = _IGNORED_PARAMETERS.union(read, ignores.split())
 
-        RULES.update(dict.fromkeys(primitives, f if takes_stored else on_elements))
+        def checked(site: Site, *args: Value, **params: Any) -> Any:
+            if unknown := params.keys() - known:
+                raise FuseError(f"its parameter {min(unknown)} is unknown")
+            if missing := read - params.keys():
+                raise FuseError(f"it lacks the parameter {min(missing)}")
+            if not takes_stored:
+                if any(math.prod(aval.shape) > _MOST_NODES_IN_AN_ARRAY for aval in site.outputs):
+                    raise FuseError(f"an array of shape {site.shape} is too large")
+                args = tuple(map(elements, args))
+            return f(site, *args, **{name: params[name] for name in read})
+
+        RULES.update(dict.fromkeys(primitives, checked))
         return f
 
     return enter
@@ -78,15 +124,25 @@ def rule(*primitives: str, takes_stored: bool = False) -> Callable[[Rule], Rule]
 
 def lower(closed: Any) -> tuple[Program, list[Any]]:
     """The program, and the constants that it takes after the jaxpr's own arguments."""
-    graph = Graph()
-    values = run(graph, closed, [_typed(graph, _words(graph, x), x) for x in closed.in_avals])
-    results = [_buffer(var.aval) for var in closed.jaxpr.outvars]
-    program = Program(graph, graph.arguments, results, _outputs(values))
-    return program, [x for x, _ in graph.passed.values()]
+    graph = Graph(simplify, exact_nans=_ranks_nans(closed.jaxpr))
+    try:
+        values = run(graph, closed, [_typed(graph, _words(graph, x), x) for x in closed.in_avals])
+        results = [_buffer(var.aval) for var in closed.jaxpr.outvars]
+        program = Program(graph, graph.arguments, results, _outputs(values))
+        return program, [x for x, _ in graph.passed.values()]
+    finally:
+        graph.masks.clear()  # Python cannot collect a cycle that runs through a numpy array
+        graph.passed.clear()
+
+
+def _ranks_nans(jaxpr: Any) -> bool:
+    """Whether it uses `top_k`, which puts a NaN first or last according to its sign."""
+    inner = closure([jaxpr], lambda j: [x for e in j.eqns for x in jaxprs_in_params(e.params)])
+    return any(equation.primitive.name == "top_k" for each in inner for equation in each.eqns)
 
 
 def _outputs(values: Sequence[Value]) -> list[list[Node]]:
-    """A large array, such as a scan's trajectory, is written by a loop where it belongs."""
+    """The nodes of each result. A large one, like a trajectory, is an array that a loop fills."""
     outputs: list[list[Node]] = []
     for value in values:
         if not isinstance(value, Stored) or value.offsets.size <= LARGEST_BLOCK:
@@ -109,7 +165,8 @@ def _captured(graph: Graph, x: Any, aval: Any) -> Value:
         return constant(graph, x, aval)
     if id(x) not in graph.passed:
         graph.passed[id(x)] = (x, _words(graph, aval))
-    return _typed(graph, graph.passed[id(x)][1], aval)  # anew, since this may be another branch
+    # The typed value is made anew, since the last one may belong to another branch.
+    return _typed(graph, graph.passed[id(x)][1], aval)
 
 
 def _words(graph: Graph, aval: Any) -> Stored:

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
+from jaxes.compiler.failure import FuseError
 from jaxes.compiler.ir import I32, Node
 from jaxes.compiler.lowering.interpreter import Site, rule
 from jaxes.compiler.lowering.products import dot
@@ -30,7 +32,7 @@ def _cholesky(site: Site, x: np.ndarray) -> Value:
     return result
 
 
-@rule("triangular_solve")
+@rule("triangular_solve", ignores="conjugate_a")
 def _triangular_solve(
     site: Site,
     a: np.ndarray,
@@ -40,7 +42,6 @@ def _triangular_solve(
     lower: bool,
     transpose_a: bool,
     unit_diagonal: bool,
-    **params: Any,
 ) -> Value:
     # Every case is turned into a lower triangle on the left; `view` writes through to `result`.
     result = b.copy()
@@ -69,16 +70,43 @@ def _lu(site: Site, x: np.ndarray) -> list[Value]:
                 larger = abs(a[i, k]) > largest
                 pivot, largest = larger.choose(i, pivot), larger.choose(abs(a[i, k]), largest)
             pivots[(*batch, k)] = pivot
-            for i in range(k + 1, len(a)):
-                for rows in (a, order[:, None]):
-                    rows[[k, i]] = each(
-                        Node.choose, elements(pivot.eq(i)), rows[[i, k]], rows[[k, i]]
-                    )
+            for rows in (a, order[:, None]):
+                _swap_rows(rows, k, pivot, range(k + 1, len(a)))
             for i in range(k + 1, len(a)):
                 a[i, k] = a[k, k].eq(0).choose(a[i, k], a[i, k] / a[k, k])
                 for j in range(k + 1, a.shape[1]):
                     a[i, j] = a[i, j] - a[i, k] * a[k, j]
     return [factors, pivots, orders]
+
+
+@rule("lu_pivots_to_permutation", ignores="permutation_size")
+def _permutation(site: Site, pivots: np.ndarray) -> Value:
+    orders = site.filled(0, site.outputs[0])
+    for batch in np.ndindex(pivots.shape[:-1]):
+        orders[batch] = [site.graph.const(i, I32) for i in range(site.shape[-1])]
+        for k, pivot in enumerate(pivots[batch]):
+            _swap_rows(orders[batch][:, None], k, pivot, range(site.shape[-1]))
+    return orders
+
+
+def _swap_rows(rows: np.ndarray, k: int, pivot: Node, candidates: range) -> None:
+    """Exchange row `k` with row `pivot`, which is `k` or one of the candidates."""
+    for i in candidates:
+        rows[[k, i]] = each(Node.choose, elements(pivot.eq(i)), rows[[i, k]], rows[[k, i]])
+
+
+@rule("tridiagonal_solve")
+def _tridiagonal_solve(site: Site, *operands: np.ndarray, perturb_singular: bool) -> Value:
+    if perturb_singular:
+        raise FuseError("perturb_singular is not supported")
+
+    def solve(below: Any, diagonal: Any, above: Any, b: Any) -> Any:
+        size = diagonal.shape[-1]
+        bands = zip((below, diagonal, above), (-1, 0, 1), strict=True)
+        matrix = sum(jnp.where(np.eye(size, k=k, dtype=bool), x[..., None], 0) for x, k in bands)
+        return jnp.linalg.solve(matrix, b)
+
+    return site.trace(solve, *((x, site.dtype) for x in operands))[0]
 
 
 @rule("custom_linear_solve", takes_stored=True)

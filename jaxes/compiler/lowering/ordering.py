@@ -1,7 +1,6 @@
 """Rules for sorting, as a fixed network of exchanges."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -46,9 +45,7 @@ def _sort_key(x: Node) -> Node:
 
 
 @rule("sort")
-def _sort(
-    site: Site, *operands: np.ndarray, dimension: int, num_keys: int, **params: Any
-) -> list[Value]:
+def _sort(site: Site, *operands: np.ndarray, dimension: int, num_keys: int) -> list[Value]:
     lines = [
         _sorted([[_sort_key(x) for x in key] for key in columns[:num_keys]], columns)
         for columns in zip(*(rows(operand, [dimension]) for operand in operands), strict=True)
@@ -57,7 +54,7 @@ def _sort(
 
 
 @rule("top_k")
-def _top_k(site: Site, x: np.ndarray, *, k: int, axis: int, **params: Any) -> list[Value]:
+def _top_k(site: Site, x: np.ndarray, *, k: int, axis: int) -> list[Value]:
     positions = [site.graph.const(i, I32) for i in range(x.shape[axis])]
     lines = [_sorted([[~total_order(v) for v in row]], [row, positions]) for row in rows(x, [axis])]
     return [from_rows([line[part][:k] for line in lines], site.shape, axis) for part in range(2)]

@@ -28,7 +28,7 @@ _SUMS_AT_ONCE = 16
 
 
 @rule("dot_general", takes_stored=True)
-def _dot_general(site: Site, a: Value, b: Value, *, dimension_numbers: Any, **params: Any) -> Value:
+def _dot_general(site: Site, a: Value, b: Value, *, dimension_numbers: Any) -> Value:
     contracted, batch = dimension_numbers
     a, b = (
         _as_matrices(x, batch[side], contracted[side])

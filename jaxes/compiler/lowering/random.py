@@ -26,7 +26,7 @@ def _iota_2x32(site: Site, *, shape: Any) -> list[Value]:
 
 
 @rule("random_wrap")
-def _wrap(site: Site, words: np.ndarray, **params: Any) -> np.ndarray:
+def _wrap(site: Site, words: np.ndarray) -> np.ndarray:
     return each(lambda *pair: site.graph.op("pack", U64, pair), words[..., 0], words[..., 1])
 
 
@@ -50,7 +50,7 @@ def _for_each(
 
 
 @rule("random_seed")
-def _seed(site: Site, seeds: np.ndarray, **params: Any) -> Value:
+def _seed(site: Site, seeds: np.ndarray) -> Value:
     return _wrap(site, _for_each(site, threefry.seed, seeds.shape, (seeds, site.inputs[0].dtype)))
 
 

@@ -1,18 +1,21 @@
 """Rules for reductions and running reductions."""
 
+import functools
 import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxes.compiler.ir import BOOL, Node
 from jaxes.compiler.lowering.elementwise import add, maximum, minimum, multiply
 from jaxes.compiler.lowering.interpreter import Site, rule
 from jaxes.compiler.lowering.looping import LARGEST_BLOCK, LARGEST_UNROLLED, by_blocks
-from jaxes.compiler.lowering.values import Stored, Value, elements, from_nodes, rearranged
+from jaxes.compiler.lowering.values import Stored, Value, elements, flatten, from_nodes, rearranged
 
 Combine = Callable[[Node, Node], Node]
 
@@ -57,9 +60,26 @@ def extreme(dtype: np.dtype, highest: bool) -> Any:
 
 def _enter_reduction(name: str, combine: Combine, identity: Callable[[np.dtype], Any]) -> None:
     @rule(name, takes_stored=True)
-    def _(site: Site, x: Value, *, axes: Any, **params: Any) -> Value:
+    def _(site: Site, x: Value, *, axes: Any) -> Value:
         nothing = [site.graph.const(identity(site.dtype), site.dtype)]
         return reduced(site, lambda row: pairwise(combine, row or nothing), x, axes)
+
+
+@rule("reduce", ignores="computation")
+def _reduce(site: Site, *args: np.ndarray, jaxpr: Any, dimensions: Any) -> list[Value]:
+    return reduced_by_jaxpr(site, jaxpr, args, dimensions)
+
+
+def reduced_by_jaxpr(
+    site: Site, jaxpr: Any, args: Sequence[np.ndarray], axes: Sequence[int]
+) -> list[Value]:
+    """A reduction with the user's own function. `args` are its arrays, then their first values."""
+    arrays, first = args[: len(args) // 2], flatten(args[len(args) // 2 :])
+    results = [
+        functools.reduce(site.combiner(jaxpr), zip(*lines, strict=True), first)
+        for lines in zip(*(rows(x, axes) for x in arrays), strict=True)
+    ]
+    return [from_nodes(nodes, site.shape) for nodes in zip(*results, strict=True)]
 
 
 def _enter_running(name: str, combine: Combine) -> None:
@@ -72,6 +92,12 @@ def _enter_running(name: str, combine: Combine) -> None:
         return from_rows(lines, x.shape, axis)
 
 
+@rule("cumlogsumexp")
+def _cumlogsumexp(site: Site, x: np.ndarray, *, axis: int, reverse: bool) -> Value:
+    scan = functools.partial(lax.associative_scan, jnp.logaddexp, reverse=reverse, axis=axis)
+    return site.trace(scan, (x, site.dtype))[0]
+
+
 def _enter_search(name: str, beats: Combine) -> None:
     """The first best element wins, and NaN beats every number."""
 
@@ -82,7 +108,7 @@ def _enter_search(name: str, beats: Combine) -> None:
         return wins.choose(b[0], a[0]), wins.choose(b[1], a[1])
 
     @rule(name, takes_stored=True)
-    def _(site: Site, x: Value, *, axes: Any, **params: Any) -> Value:
+    def _(site: Site, x: Value, *, axes: Any) -> Value:
         def best(row: list[Node]) -> Node:
             numbered = [(node, site.graph.const(i, site.dtype)) for i, node in enumerate(row)]
             return pairwise(better, numbered)[1]

@@ -1,5 +1,6 @@
 """Rules for primitives that only move elements. They cost nothing at run time."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ def _moves(primitive: str) -> Callable[[Callable[..., Any]], None]:
 
     def enter(move: Callable[..., Any]) -> None:
         @rule(primitive, takes_stored=True)
+        @functools.wraps(move)  # its signature names the parameters
         def _(site: Site, x: Value, **params: Any) -> Value:
             return rearranged(x, lambda array: move(array, site.shape, **params))
 
@@ -21,20 +23,20 @@ def _moves(primitive: str) -> Callable[[Callable[..., Any]], None]:
 
 
 @_moves("broadcast_in_dim")
-def _broadcast(x: np.ndarray, out: Any, *, broadcast_dimensions: Any, **params: Any) -> Any:
+def _broadcast(x: np.ndarray, out: Any, *, broadcast_dimensions: Any) -> Any:
     sizes = dict(zip(broadcast_dimensions, x.shape, strict=True))
     x = x.transpose(np.argsort(broadcast_dimensions))
     return np.broadcast_to(x.reshape([sizes.get(axis, 1) for axis in range(len(out))]), out)
 
 
 @_moves("reshape")
-def _reshape(x: np.ndarray, out: Any, *, dimensions: Any, **params: Any) -> Any:
+def _reshape(x: np.ndarray, out: Any, *, dimensions: Any) -> Any:
     return (x if dimensions is None else x.transpose(dimensions)).reshape(out)
 
 
 @_moves("squeeze")
-def _squeeze(x: np.ndarray, out: Any, **params: Any) -> Any:
-    return x.reshape(out)
+def _squeeze(x: np.ndarray, out: Any, *, dimensions: Any) -> Any:
+    return x.squeeze(dimensions)
 
 
 @_moves("transpose")
@@ -104,20 +106,21 @@ def pad(x: np.ndarray, fill: np.ndarray, padding_config: Any) -> np.ndarray:
 
 
 @rule("iota")
-def _iota(site: Site, *, dimension: int, **params: Any) -> Value:
+def _iota(site: Site, *, dimension: int) -> Value:
     return constant(site.graph, np.indices(site.shape)[dimension], site.outputs[0])
 
 
 @rule("empty", "empty2")
-def _empty(site: Site, **params: Any) -> Value:
+def _empty(site: Site) -> Value:
     return site.filled(0, site.outputs[0])
 
 
-@rule("copy", "stop_gradient", "name", "pvary", takes_stored=True)
-def _same(site: Site, x: Value, **params: Any) -> Value:
+@rule("copy", "name", "sharding_constraint", "stop_gradient", takes_stored=True)
+@rule("pvary", takes_stored=True, ignores="axes")
+def _same(site: Site, x: Value) -> Value:
     return x
 
 
 @rule("device_put", "optimization_barrier", takes_stored=True)
-def _all_same(site: Site, *values: Value, **params: Any) -> list[Value]:
+def _all_same(site: Site, *values: Value) -> list[Value]:
     return list(values)

@@ -8,8 +8,7 @@ import jax
 import numpy as np
 
 from jaxes.compiler.failure import FuseError
-from jaxes.compiler.graph import Graph
-from jaxes.compiler.ir import U64, Node
+from jaxes.compiler.ir import U64, Graph, Node
 from jaxes.trees import is_key
 
 LARGEST_ARRAY = 2**22

@@ -15,6 +15,8 @@ from jaxes.compiler.lowering.values import Stored, Strided, Value, Vast, strided
 _MOST_CHOICES = 8
 _MOST_WRITE_CHOICES = 1000
 Start = list[Node | None]  # a window's corner on each of the operand's axes; None is 0
+# How a write combines the old value with the new: an operation's name, a function, or not at all.
+type Merge = str | Callable[[Node, Node], Node] | None
 
 
 class Window(NamedTuple):
@@ -22,7 +24,7 @@ class Window(NamedTuple):
     inside: Node  # whether it did without being moved
 
     def anywhere(self) -> "Window":
-        """For operations that use the moved window, where others would drop it."""
+        """The window counted as inside, for operations that clamp an index and do not drop it."""
         return Window(self.start, self.inside.like(True))
 
 
@@ -53,7 +55,7 @@ def _positions(
 
 
 def _choices(start: Start, shape: Sequence[int], sizes: Sequence[int]) -> int:
-    """How many such places there are."""
+    """How many places `_positions` gives."""
     return math.prod(
         length - size + 1
         for index, length, size in zip(start, shape, sizes, strict=True)
@@ -98,21 +100,28 @@ class Write(NamedTuple):
     value: Node
 
 
-def written(x: np.ndarray, writes: list[Write], sizes: Sequence[int], merge: str | None) -> Value:
-    """`x` after `writes`, in order. Each is a choice at every place that it could reach."""
+def written(x: np.ndarray, writes: list[Write], sizes: Sequence[int], merge: Merge) -> Value:
+    """`x` after `writes`, in order. Each becomes a select at every place that it could reach."""
     choices = sum(_choices(write.window.start, x.shape, sizes) for write in writes)
-    if choices > _MOST_WRITE_CHOICES + 2 * x.size + 4 * len(writes):
+    if not callable(merge) and choices > _MOST_WRITE_CHOICES + 2 * x.size + 4 * len(writes):
         return _written_in_memory(x, writes, merge)
     result = x.copy()
     for window, within, value in writes:
         for place, tests in _positions(window.start, within, x.shape, sizes):
-            new = value if merge is None else result[place].apply(merge, value)
-            result[place] = _all(window.inside, tests).choose(new, result[place])
+            old = result[place]
+            new = (
+                merge(old, value)
+                if callable(merge)
+                else old.apply(merge, value)
+                if merge
+                else value
+            )
+            result[place] = _all(window.inside, tests).choose(new, old)
     return result
 
 
 def _written_in_memory(x: np.ndarray, writes: list[Write], merge: str | None) -> Value:
-    """Writes that fall outside go to one spare element past the end."""
+    """`written` as a loop of stores. Those that fall outside go to a spare element at the end."""
     graph, places = writes[0].value.graph, []
     for window, within, _ in writes:
         corner, offset = graph.const(0, I32), int(np.ravel_multi_index(within, x.shape))

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from jaxes.compiler.graph import Graph
-from jaxes.compiler.ir import Collection, Loop, Node, Program
+from jaxes.compiler.ir import Collection, Graph, Loop, Node, Program
 from jaxes.compiler.passes.liveness import Live, needs
+from jaxes.compiler.simplify import simplify
 
 
 def tighten_loops(program: Program) -> tuple[Program, Live]:
@@ -16,23 +16,23 @@ def tighten_loops(program: Program) -> tuple[Program, Live]:
     """
     while True:
         live = Live(program)
-        rebuild = Rebuild(live)
+        rebuild = Rebuild(program, live)
         if not any(rebuild.steady(loop) or rebuild.sunk(loop) for loop in live.carried):
             return program, live
-        program = rebuild.program(program)
+        program = rebuild.program()
 
 
 class Rebuild:
     """A copy of a program's live nodes, which are simplified again as they are made."""
 
-    def __init__(self, live: Live) -> None:
-        self.live, self.graph = live, Graph()
+    def __init__(self, old: Program, live: Live) -> None:
+        self.old, self.live, self.graph = old, live, Graph(simplify, old.graph.exact_nans)
         self.new: dict[Node, Node] = {}
 
-    def program(self, old: Program) -> Program:
+    def program(self) -> Program:
         self.scope(self.live.top)
-        outputs = [self.all(output) for output in old.outputs]
-        return Program(self.graph, old.arguments, old.results, outputs)
+        outputs = [self.all(output) for output in self.old.outputs]
+        return Program(self.graph, self.old.arguments, self.old.results, outputs)
 
     def steady(self, loop: Loop) -> set[int]:
         return {

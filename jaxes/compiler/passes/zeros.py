@@ -40,7 +40,7 @@ def drop_zero_products(program: Program, live: Live) -> tuple[Program, Live]:
             factors = _factors(live, loop, constants)
             if len(factors) >= FEWEST_PRODUCTS and (coupled := _coupled(loop, live, factors)):
                 plans[loop] = _Plan(program, live, loop, constants, factors, coupled)
-    return tighten_loops(_Dropping(live, plans).program(program)) if plans else (program, live)
+    return tighten_loops(_Dropping(program, live, plans).program()) if plans else (program, live)
 
 
 def _factors(live: Live, loop: Loop, constants: dict[Node, Any]) -> dict[Node, Node]:
@@ -153,8 +153,8 @@ class _Plan:
 
 
 class _Dropping(Rebuild):
-    def __init__(self, live: Live, plans: dict[Loop, _Plan]) -> None:
-        super().__init__(live)
+    def __init__(self, old: Program, live: Live, plans: dict[Loop, _Plan]) -> None:
+        super().__init__(old, live)
         self.plans = plans
         self._parts: dict[Node, tuple[Node, Node]] = {}  # of a sum: its other terms, and its zeros
 

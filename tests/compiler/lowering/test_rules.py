@@ -11,7 +11,7 @@ from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 
 import jaxes
-from jaxes.compiler.lowering import RULES
+from jaxes.compiler.lowering import RULES, lower
 from jaxes.rollouts.memory import equations
 from tests.compiler.compare import (
     assert_fuses,
@@ -96,6 +96,7 @@ def moves(x):
         jnp.array(lax.stop_gradient(x), copy=True),
         checkpoint_name(jax.device_put(lax.optimization_barrier(x)), "x"),
         x[:0],
+        lax.with_sharding_constraint(x, jax.sharding.SingleDeviceSharding(jax.devices()[0])),
     )
 
 
@@ -329,6 +330,25 @@ def branches(x, i):
     )
 
 
+def derivatives(x):
+    """Primitives that come from differentiation, and rare ones."""
+
+    def pooled(y):
+        return lax.reduce_window(y, -jnp.inf, lax.max, (2, 2), (1, 2), "SAME")
+
+    return (
+        jax.grad(lambda y: (jnp.tanh(y) + pooled(y).sum()).sum())(x),
+        jax.jvp(pooled, (x,), (x[::-1],)),
+        lax.reduce_window(x, 1.0, lambda a, b: a * b, (2, 2), (1, 1), "VALID"),
+        lax.reduce(x, 1.0, lambda a, b: a * b, (0,)),
+        lax.cumlogsumexp(x, 1, reverse=True),
+        jnp.log2(jnp.abs(x)),
+        lax.mulhi((x * 1e8).astype(jnp.int32), (x[::-1] * 1e8).astype(jnp.int32)),
+        lax.linalg.lu_pivots_to_permutation(lax.linalg.lu(x)[1], 4),
+        lax.linalg.tridiagonal_solve(x[0].at[0].set(0), x[1] + 9, x[2].at[-1].set(0), x),
+    )
+
+
 INDICES = (normal(60, 4, 5), integers(-7, 8, 60, 3), integers(-7, 8, 60, 3, seed=1))
 CASES = {
     "float arithmetic": Case(float_arithmetic, tuple(edge_pairs("float32"))),
@@ -363,6 +383,7 @@ CASES = {
     ),
     "linear algebra": Case(linear_algebra, (normal(9, 4, 4), normal(9, 4, 4, seed=1)), 1e-4, 1e-5),
     "random": Case(random_bits, (integers(-(2**31), 2**31, 40),), 1e-5),
+    "derivatives": Case(derivatives, (normal(9, 4, 4),), 1e-5, 1e-5),
     "calls": Case(calls, (normal(7, 3),), atol=1e-6),
     "scans": Case(scans, (normal(21, 5, 3),), atol=2e-6),
     "loops": Case(loops, (integers(0, 300, 70),)),
@@ -408,6 +429,29 @@ def test_float64():
 def test_threefry_without_partitioning():
     with jax.threefry_partitionable(False):
         assert_fuses(random_bits, integers(0, 99, 5), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        jnp.log,
+        jnp.sqrt,
+        jnp.arcsin,
+        jnp.arctanh,
+        lambda x: x**0.3,
+        lambda x: (x + 1) / (x + 1) * -2,
+    ],
+)
+def test_top_k_ranks_a_nan_by_the_sign_that_xla_gives_it(f):
+    x = np.float32([[0.5, -1, 0.3, -2], [np.nan, 0.2, -np.nan, 0.7]])
+    assert_fuses(lambda x: lax.top_k(f(x), 3)[1], x)
+
+
+def test_an_unknown_parameter_is_refused():
+    closed = jax.make_jaxpr(lambda x: lax.sin(x))(1.0)
+    closed.eqns[0].params["in_degrees"] = True
+    with pytest.raises(jaxes.FuseError, match="sin: its parameter in_degrees is unknown"):
+        lower(closed)
 
 
 def test_every_rule_has_a_case():
