@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax._src import util as jax_internals
 from jax.extend import core
 from jax.interpreters import batching, mlir
 
@@ -25,6 +26,9 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<{self.live.statements()} statements>"
 
+
+# JAX caches each primitive's result types by its parameters, which would keep every program alive.
+getattr(jax_internals, "weakref_cache_key_types", set()).add(Kernel)
 
 kernel_p = core.Primitive("fused_kernel")
 kernel_p.multiple_results = True
