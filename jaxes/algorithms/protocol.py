@@ -1,4 +1,4 @@
-"""What the training loop needs of an algorithm."""
+"""The interface between an algorithm and the training loop."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -9,13 +9,16 @@ if TYPE_CHECKING:
     from jaxes.envs import Env
     from jaxes.policies import Agent, Policy
     from jaxes.rollouts import Engine
+    from jaxes.settings.algorithm import AlgorithmSettings
     from jaxes.sharding.devices import Devices
 
 
 class Algorithm(Protocol):
+    """A pure `init` and `step`, with the facts that a run records about them."""
+
     @property
     def name(self) -> str:
-        """As `--algo` spells it."""
+        """The name, as `--algo` spells it."""
 
     @property
     def env(self) -> "Env": ...
@@ -30,12 +33,15 @@ class Algorithm(Protocol):
     def devices(self) -> "Devices": ...
 
     @property
-    def settings(self) -> Any:
-        """A frozen dataclass of plain values, one field for each flag."""
+    def settings(self) -> "AlgorithmSettings": ...
 
     @property
     def custom(self) -> tuple[str, ...]:
         """The arguments given as Python objects, which `settings` cannot record."""
+
+    @property
+    def rebuild(self) -> Callable[..., "Algorithm"]:
+        """A function that builds the same algorithm, with some settings changed."""
 
     def init(self, key: "jax.Array", agent: "Agent | None" = None) -> Any:
         """A pytree whose shapes and dtypes never change, with all that a resume needs.

@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 
 from jaxes.algorithms.protocol import Algorithm
 from jaxes.errors import unknown_name
+from jaxes.settings.algorithm import AlgorithmSettings
 from jaxes.settings.es import ESSettings
 from jaxes.settings.ppo import PPOSettings
 from jaxes.settings.run import Setup
 
 
 class Entry(NamedTuple):
+    """An algorithm, or a family of them, as the command and stored runs find it."""
+
     title: str  # for help and messages
-    settings: type  # a frozen dataclass: each field is a flag and a key of config.toml
+    settings: type[AlgorithmSettings]
     builder: str  # "module:function", called as function(env, policy, engine=, **settings)
     tuned: str | None = None  # its file in settings/tuned/
     # For a family, the module with its `strategy_names` and `resolve_strategy`. The builder

@@ -79,7 +79,7 @@ def _flag(settings: type, name: str) -> _Flag:
 
 
 def _own_flag(command: type, field: dataclasses.Field[Any]) -> _Flag:
-    """Unlike a setting it shows its default, and `Annotated` may give it a metavar."""
+    """A command's own argument. It shows its default, and `Annotated` may give it a metavar."""
     flag, hint = _flag(command, field.name), field.type
     flag = flag._replace(metavar=getattr(hint, "__metadata__", [flag.metavar])[0])
     if hint is bool:

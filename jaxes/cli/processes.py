@@ -1,4 +1,4 @@
-"""The command as one of several processes, and the worker processes that it starts."""
+"""The flags for clusters and for worker processes."""
 
 import dataclasses
 import os
@@ -59,7 +59,7 @@ class ClusterArguments(WorkerArguments):
 
 
 def leave_at_once(status: int, with_traceback: bool = False) -> None:
-    """At exit JAX waits for the other processes, which after a failure may never come."""
+    """Exit a cluster without JAX's wait for the other processes, which may never come."""
     if "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
         if with_traceback:
             traceback.print_exc()

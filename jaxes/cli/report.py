@@ -1,4 +1,4 @@
-"""What `train`, `resume` and `eval` print."""
+"""The summaries and scores that `train`, `resume` and `eval` print."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

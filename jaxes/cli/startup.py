@@ -1,4 +1,4 @@
-"""What the command, unlike the import, sets for the whole process."""
+"""Process-wide setup that only the command does: JAX's compilation cache, and logging."""
 
 import contextlib
 import logging
@@ -25,7 +25,7 @@ def start_jax(x64: bool) -> None:
 
 
 def _drop_unfinished_entries(cache: Path) -> None:
-    """JAX writes an entry, then its time. After a kill in between, every later write would fail."""
+    """Remove cache entries that a kill left without their time, which fail all later writes."""
     from filelock import FileLock
 
     lock = FileLock(cache / ".lockfile", timeout=1)

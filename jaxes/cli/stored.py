@@ -1,4 +1,4 @@
-"""What the commands that open a stored run have in common."""
+"""The arguments of every command that opens a stored run."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated

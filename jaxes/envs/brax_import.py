@@ -51,12 +51,12 @@ def physics() -> Iterator[None]:
 
 
 def _with_old_keywords(clip: Callable[..., Any]) -> Callable[..., Any]:
-    """brax's fluid forces (Swimmer) call `clip(a_min=)`, a keyword that JAX has removed."""
+    """`clip` with the keyword `a_min`, which JAX has removed and brax's fluid forces use."""
     return lambda *args, **named: clip(*args, **{k.removeprefix("a_"): v for k, v in named.items()})
 
 
 def _on_own_device(make: Callable[..., Any]) -> Callable[..., Any]:
-    """MJX puts its arrays on device 0, which in a cluster only process 0 can read."""
+    """`make` on this process's device. MJX picks device 0, which only process 0 can read."""
 
     def placed(*args: Any, **named: Any) -> Any:
         if not any(isinstance(x, jax.Device) for x in (*args, *named.values())):

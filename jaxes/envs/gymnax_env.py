@@ -47,7 +47,7 @@ def from_object(source: Any, args: dict[str, Any]) -> Env | None:
 
 
 def _adapt(stock: Any, params: Any, name: str, args: dict[str, Any], is_custom: bool) -> Env:
-    """Only a trace shows which version of gymnax an environment and its wrappers follow."""
+    """An `Env` by the first of gymnax's interfaces, new to old, under which `stock` traces."""
     try:
         return GymnaxEnv(stock, params, name, args, is_custom)
     except (AttributeError, KeyError, ValueError):

@@ -28,5 +28,5 @@ def cast_like(tree: Any, types: Any) -> Any:
 
 
 def as_scalar(x: Any, dtype: Any) -> jax.Array:
-    """Some environments give their reward or flags as an array of one element."""
+    """A reward or flag as a scalar. Some environments give an array of one element."""
     return jnp.reshape(x, ()).astype(dtype)

@@ -1,1 +1,1 @@
-"""What is made from a run: plots, videos and exported models."""
+"""The files that are made from a run: plots, videos and exported models."""

@@ -1,4 +1,4 @@
-"""The mean over seeds, and how sure it is."""
+"""The mean over seeds, and its confidence interval."""
 
 from typing import Any
 

@@ -19,6 +19,8 @@ _TRIED_INPUTS = 8
 
 
 class PureModule(NamedTuple):
+    """A flax module as pure functions, with the shapes of its weights and outputs."""
+
     init: Callable[[jax.Array], Any]  # key -> params
     apply: Callable[[Any, Any, Any], tuple[Any, Any]]  # params, inputs, carry -> outputs, carry
     initial_carry: Callable[[], Any]
@@ -149,6 +151,6 @@ def _needs_a_batch(name: str) -> JaxesError:
 
 
 def _required_arguments(module: Any) -> int:
-    """Read from the code: `inspect.signature` would evaluate annotations, which may fail."""
+    """The count of `__call__`'s required arguments, found without evaluating annotations."""
     call = inspect.unwrap(type(module).__call__)
     return call.__code__.co_argcount - 1 - len(call.__defaults__ or ())

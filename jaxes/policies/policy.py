@@ -15,7 +15,7 @@ from jaxes.policies import actions, observations
 from jaxes.policies.modules import as_pure
 from jaxes.policies.networks import NETWORKS, Convolutional, Network
 from jaxes.policies.statistics import RunningStats
-from jaxes.settings.policy import POLICY_FORMAT, as_keys
+from jaxes.settings.algorithm import POLICY_FORMAT, as_keys
 
 
 class Policy:

@@ -12,7 +12,7 @@ from jaxes.errors import JaxesError, check_count
 from jaxes.policies import Agent, Network, Policy, RunningStats
 from jaxes.rollouts.choice import make_evaluator, worker_errors
 from jaxes.rollouts.episode import Episode
-from jaxes.settings.policy import as_keys
+from jaxes.settings.algorithm import as_keys
 from jaxes.trees import is_key
 
 # Folded into a scoring seed, so that its episodes are not those of training with that seed.

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jaxes.errors import JaxesError, check_choice, check_count, check_range
-from jaxes.settings.policy import PolicySettings
+from jaxes.settings.algorithm import AlgorithmSettings
 
 SHAPINGS = ("ranks", "z-scores")
 MUTATIONS = ("plain", "sm-g-sum", "sm-g-abs", "sm-g-so", "sm-r", "sm-r-layer")
 
 
 @dataclass(frozen=True)
-class ESSettings(PolicySettings):
+class ESSettings(AlgorithmSettings):
     population: int = 256
     """Members in each generation."""
     episodes: int = 1
@@ -69,3 +69,7 @@ class ESSettings(PolicySettings):
                 f"low-rank noise cannot be combined with {self.mutation}, which needs each "
                 "member's whole step; leave out rank or mutation"
             )
+
+    def evaluation_interval(self, eval_episodes: int) -> int:
+        """Ten, or as many as keep evaluation within 4% of the population's episodes."""
+        return max(10, -(-25 * eval_episodes // (self.population * self.episodes)))

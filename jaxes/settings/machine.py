@@ -1,4 +1,4 @@
-"""What this machine lends a run: a folder for caches, cores and memory."""
+"""The cache folder, the cores and the memory that this process may use."""
 
 import os
 from pathlib import Path
@@ -18,7 +18,7 @@ def allowed_cores() -> set[int]:
 
 
 def allowed_memory(root: Path = Path("/")) -> int:
-    """In bytes. A container or a SLURM job has a control group, which may allow less than all."""
+    """The memory limit in bytes, which a container's or SLURM job's control group may lower."""
     limits, groups = [psutil.virtual_memory().total], root / "proc/self/cgroup"
     for line in groups.read_text().splitlines() if groups.exists() else ():
         _, controller, group = line.split(":", 2)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jaxes.errors import JaxesError, check_count, check_range
-from jaxes.settings.policy import PolicySettings
+from jaxes.settings.algorithm import AlgorithmSettings
 
 
 @dataclass(frozen=True)
-class PPOSettings(PolicySettings):
+class PPOSettings(AlgorithmSettings):
     num_envs: int = 64
     """Environments that run side by side, over all devices."""
     unroll: int = 64

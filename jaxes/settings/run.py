@@ -15,7 +15,7 @@ RESUMABLE = ("iterations", "target_return", "time_limit", "checkpoint_seconds", 
 
 @dataclass(frozen=True)
 class Setup:
-    """What is trained."""
+    """The environment, algorithm and network of a run."""
 
     env: str
     """An environment, such as CartPole-v1 or brax:ant."""
@@ -44,7 +44,7 @@ class Setup:
     x64: bool = False
     """Compute in float64."""
     custom: tuple[str, ...] = ()
-    """What the run was given as Python objects, which no file can hold."""
+    """The parts of the run that were Python objects, which no file can hold."""
 
     def __post_init__(self) -> None:
         if self.max_steps is not None:
@@ -62,7 +62,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class LoopSettings:
-    """How long it is trained, and what is kept."""
+    """The length of a run, its seeds, its evaluations and its checkpoints."""
 
     iterations: int = 100
     """Generations, or PPO updates, in the whole run."""

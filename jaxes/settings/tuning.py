@@ -64,7 +64,7 @@ def _screen_facts(env: str, env_args: Mapping[str, Any]) -> dict[str, bool]:
 
 
 def _is_atari(name: str) -> bool:
-    """Ask the registry, which alone tells Breakout-v0 from CartPole-v0. envpool's are all v5."""
+    """Whether gymnasium registers `name` as an Atari game. envpool's games are all v5."""
     if not name.endswith(("-v0", "-v4", "-v5")) or not importlib.util.find_spec("ale_py"):
         return False
     import ale_py  # noqa: F401

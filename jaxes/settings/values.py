@@ -76,6 +76,14 @@ def storable(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} is not a plain value")
 
 
+def is_storable(value: Any) -> bool:
+    try:
+        storable(value)
+    except TypeError:
+        return False
+    return True
+
+
 def _required(annotation: Any) -> Any:
     """X for `X | None`."""
     options = typing.get_args(annotation)

@@ -21,7 +21,7 @@ _TIMEOUTS: dict[str, Any] = {"heartbeat_timeout_seconds": 20, "shutdown_timeout_
 
 
 class _Membership:
-    """What `join_cluster` has found out about this process."""
+    """This process's place in a cluster, which `join_cluster` sets."""
 
     alone = False  # whatever a launcher says
     sharing_cores = 1  # how many processes may run on the same cores
@@ -91,7 +91,7 @@ def _without_stdout() -> Iterator[None]:
 
 
 def _keep_collectives_on_loopback() -> None:
-    """Gloo would listen at the host's own name, and JAX has no public option to say otherwise."""
+    """Make Gloo listen on loopback, not at the host's name. JAX has no public option for it."""
     from jax._src import distributed, xla_bridge
     from jax._src.lib import _jax
 

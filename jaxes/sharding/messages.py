@@ -52,7 +52,7 @@ def from_leader(decide: Callable[[], Any]) -> Any:
 
 @contextlib.contextmanager
 def errors_shared() -> Iterator[None]:
-    """For process 0, while the others wait for its next message."""
+    """Send any error in process 0's block to the others, which wait for its next message."""
     try:
         yield
     except LostProcess:
@@ -65,6 +65,7 @@ def errors_shared() -> Iterator[None]:
 
 @contextlib.contextmanager
 def noticing_losses() -> Iterator[None]:
+    """Turn a failed exchange with another process into `LostProcess`."""
     try:
         yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class Progress(msgspec.Struct):
-    """What the training loop must remember. `name` is what the manifest calls each field."""
+    """The training loop's counters and best return. `name` is each field's stored name."""
 
     iteration: int = msgspec.field(default=0, name="iteration")
     env_steps: int = msgspec.field(default=0, name="env_steps")
@@ -36,6 +36,8 @@ class Progress(msgspec.Struct):
 
 
 class Checkpoint(NamedTuple):
+    """One seed's saved run: all that a resume or `jaxes.load` needs."""
+
     settings: dict[str, Any] | None  # `Config.fixed_values`; format 1 did not record them
     progress: Progress
     state: Arrays  # the algorithm's
@@ -98,7 +100,7 @@ def latest(root: Path, set_aside: bool = False) -> Checkpoint | None:
 
 
 def _check_room(root: Path, parts: dict[str, Arrays]) -> None:
-    """Fail early: if the disk fills in mid-save, orbax prints a traceback for each array."""
+    """Raise if the arrays would not fit on the disk, before orbax prints a traceback for each."""
     sizes = [array.nbytes for arrays in parts.values() for array in arrays.values()]
     disk = shutil.disk_usage(root)  # some network file systems report no size at all
     if disk.total and disk.free < sum(sizes) + _BYTES_AROUND_AN_ARRAY * (len(sizes) + 2):

@@ -10,7 +10,7 @@ import tomli_w
 
 from jaxes.algorithms.table import ALGORITHMS, entry_of
 from jaxes.errors import JaxesError, unknown_name
-from jaxes.settings.policy import POLICY_FORMAT
+from jaxes.settings.algorithm import POLICY_FORMAT
 from jaxes.settings.run import NETWORK_FIELDS, RESUMABLE, LoopSettings, Setup
 from jaxes.settings.values import convert, storable
 
@@ -27,6 +27,8 @@ _PASTED = {
 
 @dataclass(frozen=True)
 class Config:
+    """All the settings of a run, as typed values."""
+
     setup: Setup
     loop: LoopSettings
     algorithm: dict[str, Any]  # some fields of the settings in `setup.algo`'s entry

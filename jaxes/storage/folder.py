@@ -1,4 +1,4 @@
-"""A run's folder: where things lie in it, and who may write there."""
+"""A run's folder: its files, its config and its lock."""
 
 import contextlib
 import functools

@@ -183,7 +183,7 @@ def _open_records(
     return records
 
 
-def _in_format(algo: Any, policy_format: int) -> Algorithm:
+def _in_format(algo: Algorithm, policy_format: int) -> Algorithm:
     """`algo`, reading observations and writing actions as a stored agent does."""
     return (
         algo if algo.policy.format == policy_format else algo.rebuild(policy_format=policy_format)

@@ -13,6 +13,8 @@ LONGEST_BURST = 256
 
 
 class Plan(NamedTuple):
+    """The work of one burst, for one seed."""
+
     count: Any  # iterations to run, at most LONGEST_BURST
     first_evaluation: Any  # after how many of them; with 0 and no count, it only evaluates
     eval_every: Any
@@ -24,6 +26,8 @@ ONLY_EVALUATE = IDLE._replace(first_evaluation=0)
 
 
 class Iterations(NamedTuple):
+    """The state after a burst, and the metrics of its iterations."""
+
     state: Arrays
     done: Any
     metrics: dict[str, Any]  # [LONGEST_BURST], of which the first `done` count
@@ -32,6 +36,8 @@ class Iterations(NamedTuple):
 
 
 class Evaluations(NamedTuple):
+    """The evaluations that a burst made, and the best agent among them."""
+
     made: Any  # [LONGEST_BURST + 1], by how many iterations came before
     returns: Any  # likewise; NaN where one is not finite
     best: Arrays  # the agent with the highest return; of equals, the latest

@@ -1,4 +1,4 @@
-"""From what the user gave to a whole config. Nothing here imports JAX."""
+"""The merging of the user's values, inherited ones and tuned ones. It needs no JAX."""
 
 from collections.abc import Mapping
 from dataclasses import fields

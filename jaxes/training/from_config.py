@@ -12,7 +12,7 @@ from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import NETWORKS, Network
 from jaxes.rollouts import ENGINES, with_horizon
 from jaxes.settings.run import NETWORK_FIELDS, LoopSettings, Setup
-from jaxes.settings.values import guess, storable
+from jaxes.settings.values import guess, is_storable, storable
 from jaxes.storage.config import Config
 
 _FLAX_OR_FITTED = {"parent", "name", "outputs"}
@@ -47,7 +47,7 @@ def describe(algo: Algorithm, loop: LoopSettings, init_from: str | None) -> Conf
     """The config that repeats a run of `algo`, with every default filled in."""
     env, module = algo.env, algo.policy.module
     custom = list(algo.custom)
-    env_args = {name: value for name, value in env.args.items() if _is_plain(value)}
+    env_args = {name: value for name, value in env.args.items() if _survives_a_file(value)}
     if env.is_custom or len(env_args) < len(env.args):
         custom.append("env")
     names = {network: name for name, network in NETWORKS.items()}
@@ -70,25 +70,16 @@ def describe(algo: Algorithm, loop: LoopSettings, init_from: str | None) -> Conf
     )
     settings = {k: v for k, v in vars(algo.settings).items() if k not in custom}
     if loop.eval_every is None:
-        loop = dataclasses.replace(loop, eval_every=_evaluation_interval(settings, loop))
+        every = algo.settings.evaluation_interval(loop.eval_episodes)
+        loop = dataclasses.replace(loop, eval_every=every)
     return Config(setup, loop, settings)
-
-
-def _evaluation_interval(settings: dict[str, Any], loop: LoopSettings) -> int:
-    """Ten iterations, or as many as keep evaluation within 4% of a population's episodes."""
-    if not settings.get("population"):
-        return 10
-    episodes = settings["population"] * settings["episodes"]
-    return max(10, -(-25 * loop.eval_episodes // episodes))
 
 
 def _network_fields(network: type[Network]) -> list[str]:
     return [f.name for f in dataclasses.fields(network) if f.name not in _FLAX_OR_FITTED]
 
 
-def _is_plain(value: Any) -> bool:
+def _survives_a_file(value: Any) -> bool:
     """Whether a config file would give `value` back unchanged."""
-    try:
-        return bool(guess(storable(value)) == (tuple(value) if isinstance(value, list) else value))
-    except TypeError:
-        return False
+    same = tuple(value) if isinstance(value, list) else value
+    return is_storable(value) and bool(guess(storable(value)) == same)

@@ -84,7 +84,7 @@ class Loop:
                 self._records[index].finish(*_of_seed((self._states, judged), index))
 
     def _save(self) -> None:
-        """An evaluation can take seconds, so one is made only for a seed with no best agent yet."""
+        """Checkpoint every seed. It evaluates, which is slow, only if one has no best agent."""
         judged = None if all(record.best for record in self._records) else self._evaluate()
         for index, record in enumerate(self._records):
             if not record.is_saved:

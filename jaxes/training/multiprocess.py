@@ -39,7 +39,7 @@ def in_every_process(algo: Algorithm, lead: Callable[[], list[Result]]) -> list[
 
 
 class SharedPrograms(Programs):
-    """Process 0's programs, which have any other processes make each call too."""
+    """Process 0's programs. Each call is first sent to the other processes, which repeat it."""
 
     def __init__(self, algo: Algorithm, seed_count: int, eval_episodes: int) -> None:
         send({"do": "build", "sizes": (seed_count, eval_episodes)})

@@ -141,7 +141,7 @@ class Record:
             self.best, self.progress.best_return = judged.best, _score(judged)
 
     def _is_best(self, score: float | None) -> bool:
-        """A tie goes to the later agent, which has trained for longer."""
+        """Whether `score` is the best so far. A tie goes to the later agent."""
         best = self.progress.best_return
         return score is not None and (best is None or score >= best)
 

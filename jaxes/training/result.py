@@ -1,4 +1,4 @@
-"""What a run gives back."""
+"""The result of training one seed."""
 
 from pathlib import Path
 from typing import NamedTuple

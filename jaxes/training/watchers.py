@@ -1,4 +1,4 @@
-"""What follows a run as it goes: the progress bar, TensorBoard and the user's callback."""
+"""The live reports of a run: the progress bar, TensorBoard and the user's callback."""
 
 import sys
 import time
@@ -24,7 +24,7 @@ class Watchers:
         self._returns: dict[Record, float] = {}
 
     def start(self) -> None:
-        """Call this once compiling is over, so that the rates leave it out."""
+        """Open the bar and the boards. Call it after compiling, which the rates leave out."""
         for record in self._records:
             if record.settings.tensorboard and record.folder and record not in self._boards:
                 from tensorboardX import SummaryWriter  # slow to import, and seldom wanted

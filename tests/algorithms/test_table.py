@@ -4,13 +4,14 @@ import pytest
 
 import jaxes
 from jaxes.algorithms.table import ALGORITHMS, Entry, algorithm_names, resolve_algorithm
+from jaxes.settings.algorithm import AlgorithmSettings
 from jaxes.training.configure import check_given, with_tuned
 from jaxes.training.from_config import build_algorithm
 from tests.scripted import Scripted, age
 
 
 @dataclasses.dataclass(frozen=True)
-class CountingSettings:
+class CountingSettings(AlgorithmSettings):
     steps: int = 1
 
     population, restarts = 1, 0  # not settings: `Scripted` reads them

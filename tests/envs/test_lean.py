@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.interpreters.partial_eval import dce_jaxpr
 from jax.sharding import Mesh
 
 import jaxes
@@ -71,3 +72,8 @@ def test_brax_steps_inside_the_users_shard_map():
 
     sharded = jax.shard_map(jax.vmap(step), mesh=mesh, in_specs=jax.P("d"), out_specs=jax.P("d"))
     assert jax.eval_shape(sharded, jax.random.split(jax.random.key(0), 2)).shape == (2, 4)
+
+
+def test_jaxs_undocumented_dce_jaxpr_still_says_which_inputs_are_read():
+    jaxpr = jax.make_jaxpr(lambda x, y: (x + 1, y + 1))(0.0, 0.0).jaxpr
+    assert dce_jaxpr(jaxpr, [False, True])[1] == [False, True]

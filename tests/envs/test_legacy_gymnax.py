@@ -116,3 +116,8 @@ def test_the_users_object_still_resets_and_trains():
     algo = jaxes.es(stock, jaxes.MLP(()), population=4)
     assert jax.jit(algo.step)(algo.init(KEY))[1]["return_mean"] == 8
     assert stock.step(KEY, jnp.int32(3), 0, Params())[1] == 0
+
+
+def test_gymnax_wrappers_keep_their_environment_where_without_auto_reset_looks():
+    stock = Walk()
+    assert vars(GymnaxWrapper(stock))["_env"] is stock

@@ -1,9 +1,6 @@
 """`jaxes.ppo`: from the user's arguments to an iteration."""
 
-import dataclasses
 import functools
-import numbers
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,19 +12,17 @@ from jaxes.algorithms.ppo.iteration import PPO
 from jaxes.algorithms.ppo.learner import Learner
 from jaxes.algorithms.ppo.loss import Objective
 from jaxes.algorithms.ppo.minibatches import check_sizes
-from jaxes.algorithms.schedules import decaying, value_at
-from jaxes.errors import JaxesError, check_choice
+from jaxes.errors import JaxesError, check_names
 from jaxes.policies import GRU, MLP, Network, Policy
 from jaxes.policies.observations import with_keys
 from jaxes.rollouts import make_collector, make_evaluator, with_horizon
 from jaxes.rollouts.engine import MOST_WEIGHTS_IN_A_KERNEL
 from jaxes.settings.ppo import PPOSettings
+from jaxes.settings.values import is_storable
 from jaxes.sharding.devices import Devices
 
 _SCHEDULED = ("learning_rate", *Objective._fields)
-_PLAIN = numbers.Real | str | tuple | list | None  # what a config file can hold
 _HIDDEN = (64, 64)
-_ADAM_EPSILON = 1e-5
 
 
 def ppo(
@@ -60,8 +55,8 @@ def ppo(
             Real numbers may be traced. `learning_rate`, `ratio_clip`, `value_clip`,
             `value_weight` and `entropy_weight` may be schedules of the iteration.
     """
+    check_names("setting", settings, vars(PPOSettings()))
     for name, value in settings.items():
-        check_choice("setting", name, (field.name for field in dataclasses.fields(PPOSettings)))
         if callable(value) and name not in _SCHEDULED:
             raise JaxesError(f"{name} cannot be a schedule; only {', '.join(_SCHEDULED)} can")
     chosen = PPOSettings(**settings)
@@ -72,7 +67,7 @@ def ppo(
     if critic is not None and chosen.critic_hidden:
         raise JaxesError("critic brings its own layers; pass it or critic_hidden, not both")
     objects = {"critic": critic, "optimizer": optimizer}
-    custom = [k for k, v in settings.items() if not isinstance(v, _PLAIN)]
+    custom = [k for k, v in settings.items() if not is_storable(v)]
     custom += [name for name, given in objects.items() if given is not None]
 
     env = with_horizon(env, max_steps)
@@ -87,15 +82,7 @@ def ppo(
     )
     devices = Devices.choose(mesh, axis_name, one_per_process=env.on_host)
     check_sizes(chosen, networks.recurrent, devices.mesh.size if devices.mesh else 1)
-    learner = Learner(
-        networks,
-        chosen,
-        devices,
-        _adam(chosen) if optimizer is None else lambda iteration: optimizer,
-        lambda iteration: Objective(
-            *(value_at(iteration, getattr(chosen, n)) for n in Objective._fields)
-        ),
-    )
+    learner = Learner(networks, chosen, devices, optimizer)
 
     def actor() -> ActorCritic:
         stats = networks.policy.empty_stats() if chosen.normalize_obs else None
@@ -120,8 +107,3 @@ def _critic_for(policy: Policy, settings: PPOSettings) -> Network:
         if all(len(part.shape) < 2 for part in seen):
             network = plain(network.hidden, network.activation)
     return network.clone(hidden=settings.critic_hidden or network.hidden)
-
-
-def _adam(settings: PPOSettings) -> Callable[[jax.Array], optax.GradientTransformation]:
-    rate = decaying(settings.learning_rate, settings.learning_rate_decay, settings.decay_iterations)
-    return lambda iteration: optax.adam(rate(iteration), eps=_ADAM_EPSILON)

@@ -1,6 +1,5 @@
 """Epochs of gradient steps on one iteration's experience."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +10,15 @@ import optax
 from jaxes.algorithms.ppo.actor_critic import ActorCritic, Networks, Weights
 from jaxes.algorithms.ppo.loss import Experience, Objective
 from jaxes.algorithms.ppo.minibatches import minibatch_indices, take_steps
+from jaxes.algorithms.schedules import decaying, value_at
 from jaxes.policies import RunningStats
 from jaxes.settings.ppo import PPOSettings
 from jaxes.sharding.devices import Devices
 from jaxes.trees import choose
 
 Metrics = dict[str, jax.Array]
+
+_ADAM_EPSILON = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +28,12 @@ class Learner:
     networks: Networks
     settings: PPOSettings
     devices: Devices
-    # Both are functions of the iteration.
-    optimizer: Callable[[jax.Array], optax.GradientTransformation]
-    objective: Callable[[jax.Array], Objective]
+    own_optimizer: optax.GradientTransformation | None  # the user's, in place of Adam
+
+    def optimizer(self, iteration: jax.Array) -> optax.GradientTransformation:
+        chosen = self.settings
+        rate = decaying(chosen.learning_rate, chosen.learning_rate_decay, chosen.decay_iterations)
+        return self.own_optimizer or optax.adam(rate(iteration), eps=_ADAM_EPSILON)
 
     def learn(
         self,
@@ -40,8 +45,9 @@ class Learner:
         carry: Any,
     ) -> tuple[tuple[Weights, Any], Metrics]:
         """The next weights and optimizer state. `stats` and `carry` are as collection began."""
-        optimizer, objective = self.optimizer(iteration), self.objective(iteration)
-        recurrent = self.networks.recurrent
+        optimizer, recurrent = self.optimizer(iteration), self.networks.recurrent
+        terms = (getattr(self.settings, name) for name in Objective._fields)
+        objective = Objective._make(value_at(iteration, term) for term in terms)
 
         def loss(weights: Weights, indices: jax.Array) -> tuple[jax.Array, Metrics]:
             if recurrent:

@@ -35,9 +35,8 @@ def take_steps(tree: Any, indices: jax.Array) -> Any:
     def take(x: jax.Array) -> jax.Array:
         steps, envs = x.shape[:2]
         flat = x.reshape(steps * envs, *x.shape[2:])
-        return flat.at[indices % steps * envs + indices // steps].get(mode="promise_in_bounds")[
-            None
-        ]
+        rows = indices % steps * envs + indices // steps
+        return flat.at[rows].get(mode="promise_in_bounds")[None]
 
     return jax.tree.map(take, tree)
 

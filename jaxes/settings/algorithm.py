@@ -1,4 +1,4 @@
-"""The settings that every algorithm has: what its policy sees, and how."""
+"""The settings that every algorithm has."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -10,7 +10,9 @@ POLICY_FORMAT = 2
 
 
 @dataclasses.dataclass(frozen=True)
-class PolicySettings:
+class AlgorithmSettings:
+    """The base of every algorithm's settings. Each field is a flag and a key of config.toml."""
+
     normalize_obs: bool = True
     """Standardise observations with running statistics."""
     policy_obs: tuple[str, ...] = ()
@@ -28,6 +30,10 @@ class PolicySettings:
                 object.__setattr__(self, field.name, as_keys(field.name, value))
         if self.policy_format not in (1, POLICY_FORMAT):
             raise JaxesError(f"policy_format must be 1 or 2, not {self.policy_format!r}")
+
+    def evaluation_interval(self, eval_episodes: int) -> int:
+        """The iterations between evaluations of so many episodes, unless the user sets them."""
+        return 10
 
 
 def as_keys(name: str, keys: Any) -> tuple[str, ...]:
