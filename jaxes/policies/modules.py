@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxes.errors import JaxesError
 
-_TRIED_INPUTS = 8
+_TRIED_INPUTS, _TRIED_WEIGHTS = 8, 4
 
 
 class PureModule(NamedTuple):
@@ -128,7 +129,8 @@ def _normalises_its_inputs_away(pure: PureModule, example: Any) -> bool:
         example, pure.param_shapes
     )
     needed, read = dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals))
-    if "sqrt" not in str(needed) or not any(read[: len(jax.tree.leaves(example))]):
+    may_normalise = re.search("sqrt|reduce_sum", str(needed))
+    if not may_normalise or not any(read[: len(jax.tree.leaves(example))]):
         return False
     if any(isinstance(x, jax.core.Tracer) for x in traced.consts):
         return False  # it was made under jit, so it has no values to try
@@ -137,10 +139,15 @@ def _normalises_its_inputs_away(pure: PureModule, example: Any) -> bool:
     def draw(x: Any, *batch: int) -> np.ndarray:
         return random.normal(0, math.prod(x.shape[:-1]) ** -0.5, (*batch, *x.shape)).astype(x.dtype)
 
-    params = jax.tree.map(draw, pure.param_shapes)
+    @jax.jit
+    def all_alike(params: Any, inputs: Any) -> jax.Array:
+        results = jax.lax.map(lambda x: pure.apply(params, x, carry), inputs)
+        return jnp.array([(x == x[0]).all() for x in jax.tree.leaves(results)]).all()
+
+    # One set of weights could leave a narrow ReLU layer dead by chance.
     inputs = jax.tree.map(lambda x: draw(x, _TRIED_INPUTS), example)
-    results = jax.lax.map(lambda x: pure.apply(params, x, carry), inputs)
-    return all((x == x[0]).all() for x in jax.device_get(jax.tree.leaves(results)))
+    weights = (jax.tree.map(draw, pure.param_shapes) for _ in range(_TRIED_WEIGHTS))
+    return all(all_alike(params, inputs) for params in weights)
 
 
 def _needs_a_batch(name: str) -> JaxesError:

@@ -42,11 +42,16 @@ def test_an_nnx_module_runs_in_eval_mode_and_keeps_its_own():
         lambda: Through(nn.BatchNorm(use_running_average=False)),
         lambda: Through(nn.InstanceNorm()),
         lambda: Through(lambda x: (x - x.mean(0)) / (x.std(0) + 1e-5)),
+        lambda: Through(lambda x: x - x.mean(0)),
     ],
 )
 def test_a_module_that_needs_a_batch_is_refused(make):
     with pytest.raises(JaxesError, match="normalises over a batch"):
         Policy(Probe(), make())
+
+
+def test_centring_over_features_is_accepted():
+    assert Policy(Probe(), Through(lambda x: x - x.mean(1))).size == 12 + 10
 
 
 def test_a_layer_norm_is_accepted_even_under_jit():
