@@ -45,8 +45,9 @@ def parse(command: str, words: Sequence[str], own: type, groups: Groups) -> tupl
         for number, (title, part) in enumerate(parts.items())
     ]
     offered = {flag.spelling: flag for _, flags in parts.values() for flag in flags}
+    whole: type[Any] = dataclasses.make_dataclass("Command", form)
     parsed, strays = tyro.cli(
-        dataclasses.make_dataclass("Command", form),
+        whole,
         prog=command,
         description=own.__doc__,
         args=list(_spelt_out(command, words, offered)),
@@ -88,7 +89,7 @@ def _own_flag(command: type, field: dataclasses.Field[Any]) -> _Flag:
         flag = flag._replace(note="(required)")
     elif field.default is not None:
         flag = flag._replace(note=f"(default: {field.default})")
-    positional = flag._replace(spelling=flag.metavar, text=conf.Positional[flag.text])
+    positional = flag._replace(spelling=flag.metavar, text=Annotated[flag.text, conf.Positional])
     return flag if field.kw_only else positional
 
 
@@ -99,18 +100,18 @@ def _element(hint: Any) -> Any:
 
 def _as_text(source: type, flags: list[_Flag]) -> type:
     """A subclass of `source` for tyro to fill, which keeps its docstrings and checks nothing."""
-    fields = {f.name: (conf.Suppress[Any], None) for f in dataclasses.fields(source)}
+    hidden = Annotated[Any, conf.Suppress]
+    fields: dict[str, Any] = {f.name: (f.name, hidden, None) for f in dataclasses.fields(source)}
     for flag in flags:
         name = flag.spelling.removeprefix("--")
         shown = conf.arg(name=name, metavar=flag.metavar, help_behavior_hint=flag.note)
-        absent = False if flag.text is bool else [] if "=" in flag.metavar else None
-        fields[flag.field] = Annotated[flag.text, shown], absent
+        absent: Any = False if flag.text is bool else None
+        if "=" in flag.metavar:
+            absent = dataclasses.field(default_factory=list)
+        fields[flag.field] = flag.field, Annotated[flag.text, shown], absent
     return dataclasses.make_dataclass(
         source.__name__,
-        [
-            (name, text, dataclasses.field(default_factory=lambda absent=absent: absent))
-            for name, (text, absent) in fields.items()
-        ],
+        fields.values(),
         bases=(source,),
         namespace={"__post_init__": lambda _: None, "__doc__": " "},
         frozen=True,

@@ -71,7 +71,7 @@ class Loop:
         if not judged.made.any():
             judged = judged._replace(best={})  # no agent need leave the device
         return [
-            record.add(*_of_seed((run, judged), index), seconds)
+            record.add(_of_seed(run, index), _of_seed(judged, index), seconds)
             for index, record in enumerate(self._records)
         ]
 

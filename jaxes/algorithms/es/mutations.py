@@ -32,6 +32,7 @@ class SafeMutation:
     stats: RunningStats | None
     reference: Reference
 
+    @jax.default_matmul_precision("highest")  # TF32 would swamp a small change of the outputs
     def __call__(self, parents: jax.Array, noise: jax.Array, sigma: Any) -> jax.Array:
         def step(parent: jax.Array, noise: jax.Array) -> jax.Array:
             return _clip(MUTATIONS[self.name](self, parent, noise, sigma)).astype(noise.dtype)

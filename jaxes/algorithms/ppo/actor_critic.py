@@ -95,7 +95,7 @@ class ActorCritic:
     def act(self, noise: jax.Array, obs: Any, carry: Any) -> tuple[Any, Decision, Any]:
         distribution, log_std = self.networks.distribution, self.weights.log_std
         outputs, value, carry = self._forward(obs, carry)
-        sample = distribution.sample(outputs, log_std, noise)
+        sample: Any = distribution.sample(outputs, log_std, noise)
         log_prob = distribution.log_prob(outputs, log_std, sample)
         action = self.networks.policy.pack(distribution.action(sample))
         return action, Decision(sample, log_prob, value), carry

@@ -107,10 +107,10 @@ class Joint:
         pairs = zip(self._parts, sample, strict=True)
         return self._structure.unflatten(part.action(own) for part, own in pairs)
 
-    def log_prob(self, outputs: jax.Array, log_std: Any, sample: list[jax.Array]) -> jax.Array:
+    def log_prob(self, outputs: jax.Array, log_std: Any, sample: list[jax.Array]) -> Any:
         return sum(part.log_prob(*own) for part, *own in self._by_part(outputs, log_std, sample))
 
-    def entropy(self, outputs: jax.Array, log_std: Any) -> jax.Array:
+    def entropy(self, outputs: jax.Array, log_std: Any) -> Any:
         return sum(part.entropy(*own) for part, *own in self._by_part(outputs, log_std))
 
     def _by_part(self, outputs: jax.Array, log_std: Any, *more: list[jax.Array]) -> Any:

@@ -6,6 +6,7 @@ import pytest
 from evosax import algorithms
 from scipy.linalg import expm
 
+from jaxes.algorithms.es import strategy_names
 from tests.algorithms.es.probes import (
     KEY,
     generation,
@@ -53,23 +54,11 @@ def test_the_users_own_subclass_runs():
     assert algo.agent(run(algo, 1)[0]).params["params"]["Dense_0"]["bias"][0] == pytest.approx(10)
 
 
-@pytest.mark.parametrize(
-    "strategy",
-    [
-        "xnes",
-        "asebo",
-        "guided-es",
-        "iamalgam-full",
-        "iamalgam-univariate",
-        "gradientless-descent",
-        "simple-ga",
-        "random-search",
-    ],
-)
+@pytest.mark.parametrize("strategy", strategy_names()[1:])
 def test_sigma_is_the_first_noise_on_each_weight(strategy):
     search = search_of(strategy, SIZE, sigma=0.01)
-    first = jax.vmap(lambda key: search.ask(key, search.init(key, START))[0].drawn)
-    members = jax.jit(first)(jax.random.split(KEY, 400))
+    first = jax.vmap(lambda keys: search.ask(keys[0], search.init(keys[1], START))[0].drawn)
+    members = jax.jit(first)(jax.random.split(KEY, (400, 2)))
     np.testing.assert_allclose(members.std((0, 1)), 0.01, rtol=0.1)
 
 

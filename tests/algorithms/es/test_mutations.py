@@ -114,6 +114,13 @@ def test_an_unreachable_target_gives_a_finite_step(mlp):
     assert np.abs(mlp.steps("sm-r", sigma=1e4)).max() <= 3
 
 
+def test_the_line_search_compares_outputs_at_full_precision(mlp):
+    mutate = SafeMutation("sm-r", 2, mlp.policy, None, mlp.reference)
+    with jax.default_matmul_precision("tensorfloat32"):
+        program = str(jax.make_jaxpr(lambda w: mutate(w, mlp.noise, SIGMA))(mlp.weights))
+    assert program.count("dot_general") == program.count("(Precision.HIGHEST,") > 0
+
+
 def test_sm_r_keeps_the_direction(mlp):
     scales = mlp.steps("sm-r") / mlp.noise
     np.testing.assert_allclose(scales / scales[:, :1], 1, rtol=1e-5)
