@@ -6,13 +6,14 @@ fails or a target is missed.
 
 import argparse
 import contextlib
+import functools
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import psutil
@@ -36,7 +37,13 @@ GAINS = {
     "cma/weights-3716": 20,
     "ppo/target/ant": 3,
 }
-ANT_SCORE, ANT_SECONDS = 7134, 60  # the score is the one that evosax publishes
+HEADLINE = ("es/ant", "es/CartPole-v1")
+# A score to pass within `SECONDS` of training, and the command. Ant's is evosax's published one.
+SCORES = {
+    "ant": (7134, "brax:ant --population 4096"),
+    "go1": (27, "playground:Go1JoystickFlatTerrain --algo ppo"),
+}
+SECONDS = 60
 Checks = Iterator[tuple[str, bool]]
 
 
@@ -69,10 +76,27 @@ def workers(out: Path) -> Checks:
     yield "only the parent of the workers opens the GPU", run.returncode == 0 and bool(alone)
 
 
+def headline(out: Path) -> Checks:
+    agreement = python("benchmarks.agreement", "CartPole-v1", "brax:ant")
+    for line in subprocess.check_output(agreement, text=True).splitlines():
+        env, device, error, met = json.loads(line).values()
+        yield f"{env}: the kernel is within {error:.0e} of vmap, on {device}", met
+    yield from compared(HEADLINE, out)
+
+
 def speed(out: Path) -> Checks:
-    skipped = ("--without", "gymnasium, numpy, process pool")
-    subprocess.run(python("benchmarks", *GAINS, "kernel/*", "--out", out, *skipped), check=True)
-    yield from judged(json.loads((out / "results.json").read_text())["comparisons"])
+    yield from compared([*(name for name in GAINS if name not in HEADLINE), "kernel/*"], out)
+
+
+def compared(names: Sequence[str], out: Path) -> Checks:
+    """Each comparison has a folder of its own, and its verdict comes as soon as it ends."""
+    skipped = ("--without", "jaxes, second run", "jaxes, vmap", "gymnasium, numpy, process pool")
+    for name in names:
+        folder = out / name.removesuffix("/*")
+        if subprocess.call(python("benchmarks", name, "--out", folder, *skipped)):
+            yield f"{name}: it failed", False
+        else:
+            yield from judged(json.loads((folder / "results.json").read_text())["comparisons"])
 
 
 def judged(comparisons: list[dict]) -> Checks:
@@ -89,18 +113,24 @@ def judged(comparisons: list[dict]) -> Checks:
         yield f"{name}: {gain:.1f}x, of {GAINS[name]}x", gain >= GAINS[name]
 
 
-def score(out: Path) -> Checks:
-    """The time limit counts compiling too, so the log says how long the training took."""
-    folder = Path(tempfile.mkdtemp(prefix="ant-", dir=out))
-    flags = ("--population", "4096", "--time-limit", str(3 * ANT_SECONDS), "--out", folder)
-    subprocess.run(python("jaxes", "train", "brax:ant", *flags), check=True)
+def trained(task: str, out: Path) -> Checks:
+    """The log's `seconds` leaves out compiling. The score is from seeds that training never saw."""
+    target, arguments = SCORES[task]
+    folder = Path(tempfile.mkdtemp(prefix=f"{task}-", dir=out))
+    subprocess.run(python("jaxes", "train", *arguments.split(), "--out", folder), check=True)
     seconds = json.loads((folder / "metrics.jsonl").read_text().splitlines()[-1])["seconds"]
-    mean = json.loads(subprocess.check_output(python("jaxes", "eval", folder, "--json")))
-    met = mean["return_mean"] > ANT_SCORE and seconds <= ANT_SECONDS
-    yield f"Ant: {mean['return_mean']:,.0f} in {seconds:.0f} s, of {ANT_SCORE:,} in 60 s", met
+    scores = json.loads(subprocess.check_output(python("jaxes", "eval", folder, "--json")))
+    text = f"{task}: {scores['return_mean']:,.1f} in {seconds:.0f} s, of {target:,} in {SECONDS} s"
+    yield text, scores["return_mean"] > target and seconds <= SECONDS
 
 
-PARTS = {"tests": tests, "workers": workers, "speed": speed, "score": score}
+PARTS: dict[str, Callable[[Path], Checks]] = {
+    "headline": headline,
+    "tests": tests,
+    "workers": workers,
+    "speed": speed,
+    **{task: functools.partial(trained, task) for task in SCORES},
+}
 
 
 def main() -> None:
@@ -112,13 +142,14 @@ def main() -> None:
         parser.error(f"no part is named {unknown.pop()!r}; there are {', '.join(PARTS)}")
     probe = [sys.executable, "-c", "import jax; jax.devices('cuda')"]
     if subprocess.call(probe, stderr=subprocess.DEVNULL):
-        parser.error("JAX finds no NVIDIA GPU; install '.[cuda,dev,bench]' on a machine with one")
+        parser.error("JAX finds no NVIDIA GPU; docs/gpu.md says what to install")
     args.out.mkdir(parents=True, exist_ok=True)
     lines = []
     for part in args.parts or PARTS:
         for text, met in PARTS[part](args.out):
             lines.append(f"{'met   ' if met else 'MISSED'} {text}")
             print(lines[-1], flush=True)
+            (args.out / "checks.txt").write_text("\n".join([*lines, ""]))
     print("", *lines, sep="\n")
     sys.exit(any(line.startswith("MISSED") for line in lines))
 

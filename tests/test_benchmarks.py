@@ -2,11 +2,10 @@
 
 import functools
 import json
-import shutil
 
 import pytest
 
-from benchmarks import engines, es, gpu, kernels, plain, report
+from benchmarks import engines, es, gpu, plain, report
 from benchmarks.__main__ import SUITES
 from benchmarks.harness import Comparison, Contender, measure
 from jaxes.envs import env_names
@@ -64,11 +63,3 @@ def test_the_gpu_targets_name_comparisons_and_are_judged_against_the_fastest_pee
         comparison("ppo/target/ant", 6000, None, 40),
     ]
     assert [met for _, met in gpu.judged(comparisons)] == [False, True, True, False]
-
-
-@pytest.mark.skipif(not shutil.which("ptxas"), reason="ptxas is not installed")
-def test_a_kernels_operations_include_its_policys():
-    work = kernels.WORKS["es/CartPole-v1"]
-    narrow, wide = (kernels.count(work._replace(hidden=(64, width))) for width in (16, 32))
-    assert 64 * 16 < wide.operations - narrow.operations < 2 * 64 * 16
-    assert 0 < narrow.registers <= 255

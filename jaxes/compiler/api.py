@@ -69,7 +69,7 @@ def _compile(platform: str, closed: Any, args: list[Any]) -> list[Any]:
     if (size := live.statements()) > MOST_STATEMENTS:
         raise FuseError(f"the program is too large: {size:,} statements, over {MOST_STATEMENTS:,}")
     if platform == "cuda":
-        cuda.check(program, live)
+        cuda.load(program, live)
     args = [*args, *map(raw_key, captured)]
     kernel = Kernel(program, live, tuple(closed.out_avals))
     return kernel_p.bind(*args, kernel=kernel, grid=Grid((), ((),) * len(args)))

@@ -74,12 +74,25 @@ class Emitter(Writer, ABC):
     def leave_loop(self, loop: Loop, last: dict[int, str]) -> None:
         return
 
+    def loop_hints(self, loop: Loop) -> str:
+        """Metadata for the branch that repeats a counted loop."""
+        return ""
+
+    def array_pointer(self, array: Node) -> str:
+        """Where a loop is to write `array`."""
+        if array in self._results:
+            return self.result_pointer(self._results[array])
+        return self.allocate(array.dtype, array.attr[0] * self._width(array))
+
     def body(self) -> str:
+        self.write_program()
+        return "\n".join([*self.prologue, "br label %start", "start:", *self.lines])
+
+    def write_program(self) -> None:
         self._scope(self.live.top)
         for number, nodes in enumerate(self.program.outputs):
             if number not in self._results.values():
                 self._store_all(self.result_pointer(number), nodes, self.lanes)
-        return "\n".join([*self.prologue, "br label %start", "start:", *self.lines])
 
     def _width(self, node: Node) -> int:
         return self.lanes if node in self.varying else 1
@@ -210,7 +223,7 @@ class Emitter(Writer, ABC):
             self.lines[line] += f"phi {types[i]} {sources}"
 
         # A counted loop runs at least once, so it tests at its end.
-        test = f"br i1 {following[0]}, label %{head}, label %{after}"
+        test = f"br i1 {following[0]}, label %{head}, label %{after}{self.loop_hints(loop)}"
         self._jump(after, test if loop.trips else f"br label %{head}")
         last = following if loop.trips else now
         for i, result in results.items():
@@ -221,12 +234,7 @@ class Emitter(Writer, ABC):
         self.leave_loop(loop, last)
 
     def _begin_collection(self, array: Node, collection: Collection) -> None:
-        lanes = self._width(array)
-        if array in self._results:
-            pointer = self.result_pointer(self._results[array])
-        else:
-            pointer = self.allocate(array.dtype, array.attr[0] * lanes)
-        self._names[array] = (pointer, lanes)
+        pointer, lanes = self._names[array] = (self.array_pointer(array), self._width(array))
         self._store_all(pointer, collection.initial, lanes)
 
     def _house(self, loop: Loop, widths: dict[int, int]) -> None:

@@ -27,15 +27,16 @@ class Writer:
         return name
 
     def load(self, pointer: str, dtype: np.dtype, lanes: int) -> str:
-        loaded = self.let(
-            f"load {memory_type(dtype, lanes)}, ptr {pointer}, align {dtype.itemsize}"
-        )
-        return self._from_memory(loaded, dtype, lanes)
+        text = f"load {memory_type(dtype, lanes)}, ptr {pointer}, align {self.alignment(dtype)}"
+        return self._from_memory(self.let(text), dtype, lanes)
 
     def store(self, pointer: str, dtype: np.dtype, value: str, lanes: int) -> None:
         typed = self._to_memory(value, dtype, lanes)
-        self.lines.append(f"store {typed}, ptr {pointer}, align {dtype.itemsize}")
+        self.lines.append(f"store {typed}, ptr {pointer}, align {self.alignment(dtype)}")
         self._stores += 1
+
+    def alignment(self, dtype: np.dtype) -> int:
+        return dtype.itemsize
 
     def _places(self, pointer: str, dtype: np.dtype, stride: int, index: str) -> str:
         """A typed vector of pointers, for an index that differs between lanes."""

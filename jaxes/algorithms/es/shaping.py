@@ -10,8 +10,9 @@ def centred_ranks(fitness: jax.Array) -> jax.Array:
     """Ranks spread over [-0.5, 0.5]. Members that tie share the mean of their ranks."""
     order = _as_ordered_integers(jnp.where(jnp.isfinite(fitness), fitness, -jnp.inf))
     ordered = jnp.sort(order, stable=False)
-    below = jnp.searchsorted(ordered, order, side="left")
-    through = jnp.searchsorted(ordered, order, side="right")
+    # As a loop, each step of the search would be several launches on a GPU.
+    below = jnp.searchsorted(ordered, order, side="left", method="scan_unrolled")
+    through = jnp.searchsorted(ordered, order, side="right", method="scan_unrolled")
     return (below + through - fitness.size) / (2 * (fitness.size - 1))
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from jaxes.compiler.emitter import Emitter
 from jaxes.compiler.grid import Grid
 from jaxes.compiler.instructions import memory_type
-from jaxes.compiler.ir import F32, U32, Node, Program
+from jaxes.compiler.ir import F32, U32, Loop, Node, Program
 from jaxes.compiler.passes import Live
 
-WARP = 32
+_UNROLLED_COST = 200  # operations
 # Within 2 ulp over the whole range, and about twice as fast as the correctly rounded ones.
 _FAST = {"div": "llvm.nvvm.div.full", "sqrt": "llvm.nvvm.sqrt.approx.f"}
 
@@ -32,8 +32,7 @@ class Thread(Emitter):
 
     def function(self, name: str) -> str:
         head = f"define internal void @{name}({parameters(self.program)}, i32 %item, ptr %shared)"
-        body = self.body()
-        return "\n".join([f"{head} alwaysinline {{", body, "ret void", "}"])
+        return f"{head} alwaysinline convergent {{\n{self.body()}\nret void\n}}"
 
     def argument_pointer(self, number: int) -> str:
         divisor, rows = (self._layout(1 + 2 * number + part) for part in range(2))
@@ -52,6 +51,17 @@ class Thread(Emitter):
             return self.let(f"call float @{_FAST[node.op]}({typed})")
         return super().compute(node, operands, lanes)
 
+    def loop_hints(self, loop: Loop) -> str:
+        """A warp runs in order, so a short loop would wait for each load unless it is unrolled."""
+        copies = min(loop.trips or 1, _UNROLLED_COST // max(1, self.live.cost(loop)))
+        if copies < 2:
+            return ""
+        name, count = f"!{loop.id}", 2 ** int(math.log2(copies))
+        self.globals[name] = (
+            f'{name} = distinct !{{{name}, !{{!"llvm.loop.unroll.count", i32 {count}}}}}'
+        )
+        return f", !llvm.loop {name}"
+
     def _layout(self, place: int) -> str:
         pointer = self.let(f"getelementptr i32, ptr %layout, i32 {place}", early=True)
         return self.let(f"load i32, ptr {pointer}", early=True)
@@ -64,9 +74,10 @@ class Thread(Emitter):
 
 
 def parameters(program: Program) -> str:
-    buffers = (f"buffer{n}" for n in range(len(program.arguments) + len(program.results)))
-    # XLA starts every buffer on a 16-byte boundary at least, which allows wide loads.
-    return ", ".join(f"ptr noalias align 16 %{name}" for name in ("layout", *buffers))
+    """XLA aligns every buffer, which allows wide loads. A result may be another warp's work."""
+    kinds = ["ptr noalias"] * len(program.arguments) + ["ptr"] * len(program.results)
+    buffers = (f"{kind} align 16 %buffer{number}" for number, kind in enumerate(kinds))
+    return ", ".join(["ptr noalias align 16 %layout", *buffers])
 
 
 def laid_out(grid: Grid, args: Any) -> list[Any]:

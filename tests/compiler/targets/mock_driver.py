@@ -5,6 +5,7 @@ import re
 from cuda.bindings import driver
 
 LIMITS = {
+    "COMPUTE_CAPABILITY_MAJOR": 9,
     "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": 232_448,
     "MULTIPROCESSOR_COUNT": 132,
     "MAX_THREADS_PER_MULTIPROCESSOR": 2048,
