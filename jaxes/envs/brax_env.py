@@ -1,17 +1,14 @@
 """The `brax:` family: brax's environments and wrappers as an `Env`."""
 
-import copy
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxes.envs.arguments import check_arguments, keyword_defaults
 from jaxes.envs.brax_import import envs, physics, quietly
-from jaxes.envs.protocol import Env, Transition
-from jaxes.envs.spaces import Box
-from jaxes.envs.steady import as_scalar, cast_like, steady_types
+from jaxes.envs.physics_env import PhysicsEnv
+from jaxes.envs.protocol import Env
 from jaxes.errors import JaxesError, check_choice
 
 BACKENDS = ("spring", "positional", "generalized", "mjx")
@@ -34,15 +31,16 @@ def names() -> list[str]:
 def from_name(name: str, args: dict[str, Any]) -> Env:
     factory = envs._envs[name]
     accepted = keyword_defaults(factory)
+    own = {key: value for key, value in args.items() if key != "randomize"}
     if factory.__module__.startswith("brax."):
-        check_arguments(name, args, _INHERITED | accepted)
+        check_arguments(name, own, _INHERITED | accepted)
     backends = _ONLY_BACKENDS.get(name, BACKENDS)
     default = {"backend": backends[0]} if backends and "backend" in accepted else {}
     if backends and "backend" in args:
         check_choice(f"{name} back end", args["backend"], backends)
     with quietly(), physics(), jax.core.eval_context():  # a sweep builds its algorithm under jit
         try:
-            stock = factory(**(default | args))
+            stock = factory(**(default | own))
         except (NotImplementedError, ValueError) as error:
             raise JaxesError(f"cannot make brax:{name}: {error}") from error
     return BraxEnv(stock, name, args, is_custom=False)
@@ -51,8 +49,8 @@ def from_name(name: str, args: dict[str, Any]) -> Env:
 def from_object(source: Any, args: dict[str, Any]) -> Env | None:
     if not isinstance(source, envs.Env):
         return None
-    if args:
-        raise JaxesError(f"a brax object is already built; pass {', '.join(args)} to its class")
+    if own := args.keys() - {"randomize"}:
+        raise JaxesError(f"a brax object is already built; pass {', '.join(own)} to its class")
     name = type(source.unwrapped).__name__
     try:
         return BraxEnv(source, name, args, is_custom=True)
@@ -60,13 +58,8 @@ def from_object(source: Any, args: dict[str, Any]) -> Env | None:
         return BraxEnv(source, name, args, is_custom=True, episode_info=True)
 
 
-class BraxState(NamedTuple):
-    stock: Any  # brax's own State
-    time: jax.Array
-
-
-class BraxEnv(Env):
-    family = "brax"
+class BraxEnv(PhysicsEnv):
+    model_attribute = "sys"
 
     def __init__(
         self,
@@ -76,52 +69,13 @@ class BraxEnv(Env):
         is_custom: bool,
         episode_info: bool = False,
     ) -> None:
-        self.stock, limit = _without_training_wrappers(stock, episode_info)
-        self.name, self.args, self.is_custom = f"brax:{name}", args, is_custom
-        self.backend = getattr(self.stock.unwrapped, "_backend", None)
-        self.max_steps = limit or _BRAX_EPISODE_LENGTH
-        # brax's convention. Environments whose motors have another range rescale inside `step`.
-        self.action_space = Box.of(-1, 1, (self.stock.action_size,))
-        # Jitted, so that the physics is traced once however often it is used.
-        self._reset, self._step = jax.jit(self._stock_reset), jax.jit(self._stock_step)
-        self._types = steady_types(
-            self._reset, lambda _, state: self._step(state, jnp.zeros(self.stock.action_size))
-        )
-        self.observation_space = jax.tree.map(
-            lambda x: Box.of(-np.inf, np.inf, x.shape, x.dtype), self._types.obs
-        )
-
-    def reset(self, key: jax.Array) -> tuple[Any, Any]:
-        stock = cast_like(self._reset(key), self._types)
-        return BraxState(stock, jnp.int32(0)), stock.obs
-
-    def step(self, key: jax.Array, state: BraxState, action: jax.Array) -> Transition:
-        stock = cast_like(self._step(state.stock, action), self._types)
-        time = state.time + 1
-        return Transition(
-            BraxState(stock, time),
-            stock.obs,
-            as_scalar(stock.reward, float),
-            as_scalar(stock.done, bool),
-            time >= self.max_steps,
-            dict(stock.metrics),
-        )
-
-    def with_max_steps(self, max_steps: int) -> Env:
-        other = copy.copy(self)
-        other.max_steps = max_steps
-        return other
+        stock, limit = _without_training_wrappers(stock, episode_info)
+        steps = limit or _BRAX_EPISODE_LENGTH
+        super().__init__(stock, f"brax:{name}", args, steps, args.get("randomize"))
+        self.is_custom, self.backend = is_custom, getattr(stock.unwrapped, "_backend", None)
 
     def idle_arguments(self) -> dict[str, str]:
         return {name: why for name, why in _IDLE.get(self.name, {}).items() if name in self.args}
-
-    def _stock_reset(self, key: jax.Array) -> Any:
-        with physics():
-            return self.stock.reset(jax.random.key_data(key))
-
-    def _stock_step(self, state: Any, action: jax.Array) -> Any:
-        with physics():
-            return self.stock.step(state, action)
 
 
 def _without_training_wrappers(env: Any, episode_info: bool) -> tuple[Any, int | None]:
@@ -130,7 +84,10 @@ def _without_training_wrappers(env: Any, episode_info: bool) -> tuple[Any, int |
         return env, None
     inner, limit = _without_training_wrappers(env.env, episode_info)
     if isinstance(env, envs.training.DomainRandomizationVmapWrapper):
-        raise JaxesError("pass the brax environment without its domain randomisation wrapper")
+        raise JaxesError(
+            "pass the environment without its domain randomisation wrapper, and the wrapper's "
+            "function as randomize="
+        )
     if isinstance(env, envs.training.VmapWrapper | envs.training.AutoResetWrapper):
         return inner, limit
     if isinstance(env, envs.training.EvalWrapper) and not hasattr(inner, "episode_length"):

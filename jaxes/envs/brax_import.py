@@ -43,6 +43,7 @@ def physics() -> Iterator[None]:
     makers = ("put_model", "put_data", "make_data") if jax.process_count() > 1 else ()
     with (
         _ONE_THREAD,
+        warnings.catch_warnings(action="ignore", category=FutureWarning),  # MJX's, about numpy
         replaced(vars(jnp), clip=_with_old_keywords(jnp.clip)),
         replaced(vars(mjx), **{name: _on_own_device(getattr(mjx, name)) for name in makers}),
         jax.default_matmul_precision("highest"),  # a GPU's default, TF32, changes the physics

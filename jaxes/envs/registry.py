@@ -27,6 +27,7 @@ class Family(NamedTuple):
 FAMILIES = {
     "gymnax": Family("jaxes.envs.gymnax_env", "gymnax"),
     "brax": Family("jaxes.envs.brax_env", "brax"),
+    "playground": Family("jaxes.envs.playground_env", "jaxes", searched=False),  # known by shape
     "gym": Family("jaxes.host.gym_env", "jaxes"),  # a plain function, which needs no library
     "envpool": Family("jaxes.host.envpool_env", searched=False),
 }

@@ -22,7 +22,7 @@ class PPOSettings(AlgorithmSettings):
     learning_rate_decay: float = 1.0
     """The fraction of the learning rate that is left after decay_iterations."""
     decay_iterations: int = 500
-    """Iterations over which the learning rate falls, exponentially."""
+    """Iterations over which the learning rate and the entropy weight fall, exponentially."""
     max_grad_norm: float = 0.5
     """The policy's and the critic's gradients are each cut to this length; 0 leaves them."""
     discount: float = 0.99
@@ -37,6 +37,8 @@ class PPOSettings(AlgorithmSettings):
     """The weight of the critic's squared error in the loss."""
     entropy_weight: float = 0.01
     """The weight of the entropy bonus in the loss."""
+    entropy_decay: float = 1.0
+    """The fraction of the entropy weight that is left after decay_iterations."""
     initial_std: float = 0.6
     """The first standard deviation of continuous actions, before they are squashed."""
     critic_hidden: tuple[int, ...] = ()
@@ -58,7 +60,7 @@ class PPOSettings(AlgorithmSettings):
             check_count(name, getattr(self, name))
         check_count("num_envs * unroll", self.num_envs * self.unroll)
         positive = ("learning_rate", "learning_rate_decay", "ratio_clip", "initial_std")
-        for name in (*positive, "reward_scale"):
+        for name in (*positive, "entropy_decay", "reward_scale"):
             check_range(name, getattr(self, name), 0, above=True)
         for name in ("max_grad_norm", "value_clip", "value_weight", "entropy_weight"):
             check_range(name, getattr(self, name), 0)

@@ -48,6 +48,8 @@ class Learner:
         optimizer, recurrent = self.optimizer(iteration), self.networks.recurrent
         terms = (getattr(self.settings, name) for name in Objective._fields)
         objective = Objective._make(value_at(iteration, term) for term in terms)
+        left = decaying(1.0, self.settings.entropy_decay, self.settings.decay_iterations)(iteration)
+        objective = objective._replace(entropy_weight=left * objective.entropy_weight)
 
         def loss(weights: Weights, indices: jax.Array) -> tuple[jax.Array, Metrics]:
             if recurrent:
