@@ -67,6 +67,20 @@ class Walk(gymnasium.Env):
             raise OverflowError("the spring\nsnapped")
 
 
+class Stairs(gymnasium.Env):
+    """From a height of 1, each step climbs 1 + action and pays the new height. It ends above 4."""
+
+    observation_space, action_space = spaces.Box(0, 99, (1,)), spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        self.height = np.ones(1, np.float32)
+        return self.height, {}
+
+    def step(self, action):
+        self.height = self.height + 1 + action
+        return self.height, self.height[0], self.height[0] > 4, False, {}
+
+
 class Assorted(gymnasium.Env):
     """Every kind of space. It pays 1 on each step, and never ends."""
 

@@ -19,32 +19,20 @@ class Transition(NamedTuple):
     metrics: dict[str, Any] = {}  # noqa: RUF012  what else the environment reports of this step
 
 
-class Env(ABC):
-    """Pure functions of one episode. `jax.vmap` or `jaxes.fuse` makes a batch of them.
-
-    `step` never resets, and its state has the shapes and dtypes of `reset`'s.
-    """
+class BaseEnv(ABC):
+    """What every environment has, whether it is simulated in JAX or outside it."""
 
     family: str
     name: str  # "family:id"; for the user's own object, the id is its class name
     is_custom: bool = False  # the user's own object, which the name cannot rebuild
     args: dict[str, Any]  # the `env_args` that it was made with
     backend: str | None = None
-    on_host: bool = False  # simulated by worker processes, outside JAX
     observation_space: Space
     action_space: Space
     max_steps: int
 
     @abstractmethod
-    def reset(self, key: jax.Array) -> tuple[Any, Any]:
-        """The first state and observation."""
-
-    @abstractmethod
-    def step(self, key: jax.Array, state: Any, action: jax.Array) -> Transition:
-        """One step. `key` is fresh for each."""
-
-    @abstractmethod
-    def with_max_steps(self, max_steps: int) -> "Env":
+    def with_max_steps(self, max_steps: int) -> "BaseEnv":
         """The same environment with another time limit."""
 
     def idle_arguments(self) -> dict[str, str]:
@@ -53,6 +41,21 @@ class Env(ABC):
 
     def __repr__(self) -> str:
         return self.name if self.backend is None else f"{self.name} ({self.backend})"
+
+
+class Env(BaseEnv):
+    """Pure functions of one episode. `jax.vmap` or `jaxes.fuse` makes a batch of them.
+
+    `step` never resets, and its state has the shapes and dtypes of `reset`'s.
+    """
+
+    @abstractmethod
+    def reset(self, key: jax.Array) -> tuple[Any, Any]:
+        """The first state and observation."""
+
+    @abstractmethod
+    def step(self, key: jax.Array, state: Any, action: jax.Array) -> Transition:
+        """One step. `key` is fresh for each."""
 
 
 def blank_action(env: Env) -> Any:

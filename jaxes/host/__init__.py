@@ -1,5 +1,1 @@
-"""Simulators outside JAX, and the worker processes that step them."""
-
-from jaxes.host.env import HostEnv
-
-__all__ = ["HostEnv"]
+"""Simulators outside JAX: the worker processes that step them, and rollouts on them."""

@@ -1,21 +1,32 @@
-"""The policy and an episode's accounts, compiled for the workers."""
+"""The policy and the rules of an episode, compiled for the workers."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxes.host import HostEnv
+from jaxes.envs import Transition
 from jaxes.host.blocks import MEMBER, OVER, REWARD, SLOT, Program
+from jaxes.host.env import HostEnv
 from jaxes.host.spaces import blank
-from jaxes.policies import Policy
-from jaxes.rollouts.episode import Episode, act, settle
+from jaxes.rollouts.episode import Player, Playing
+from jaxes.trees import choose
 
 
+@contextlib.contextmanager
+def _apart_from_the_caller() -> Iterator[None]:
+    """A worker's program belongs to no trace and no mesh."""
+    no_mesh = jax.sharding.AbstractMesh((), ())
+    with jax.core.eval_context(), jax.sharding.use_abstract_mesh(no_mesh):
+        yield
+
+
+@_apart_from_the_caller()
 def block_program(
-    env: HostEnv, policy: Policy, weights: Any, own: list[bool], start: Episode, slots: int
+    env: HostEnv, player: Player, weights: Any, own: list[bool], slots: int
 ) -> Program:
     """`weights` are the shapes of (params, stats) of one member; `own` leaves have a member axis.
 
@@ -23,58 +34,61 @@ def block_program(
     nothing for those that have ended, and its bits cannot depend on a block's size or company.
     """
     weight_shapes, weight_tree = jax.tree.flatten(weights)
-    first, account_tree = jax.tree.flatten(start._replace(last_obs=None))
-    obs_tree = jax.tree.structure(env.observation_space)
+    obs_tree, playing = jax.tree.structure(env.observation_space), player.shapes()
 
-    def step(accounts: Any, weights: Any, news: jax.Array, obs: Any) -> tuple[Any, ...]:
-        def advance(now: tuple[Any, ...]) -> tuple[Any, ...]:
-            row, accounts, actions, ended = now
-            slot, member = (_at(news, row)[n].astype(jnp.uint32) for n in (SLOT, MEMBER))
-            params, stats = weight_tree.unflatten(
-                _at(x, member) if is_own else x for x, is_own in zip(weights, own, strict=True)
-            )
-            settled, over = settle(
-                env,
-                account_tree.unflatten(_at(x, slot) for x in accounts),
-                obs_tree.unflatten(_at(x, row) for x in obs),
-                _at(news, row)[REWARD],
-                _at(news, row)[OVER] > 0,
-            )
-            action, acted = act(policy, params, stats, settled)
-            pairs = (jax.tree.leaves(e._replace(last_obs=None)) for e in (settled, acted))
-            accounts = [
-                _put(x, slot, jnp.where(over, old, new))
-                for x, old, new in zip(accounts, *pairs, strict=True)
-            ]
-            # The episode has failed by now, and NaN could crash the simulator.
-            action = jnp.nan_to_num(action, posinf=0, neginf=0)
-            return row + 1, accounts, _put(actions, row, action), _put(ended, row, over)
+    def weights_of(member: Any, weights: Any) -> Any:
+        pairs = zip(weights, own, strict=True)
+        return weight_tree.unflatten(_at(x, member) if is_own else x for x, is_own in pairs)
+
+    def step(accounts: Any, weights: Any, table: Any, ids: Any, *observed: Any) -> Any:
+        def advance(loop: tuple[Any, ...]) -> tuple[Any, ...]:
+            row, accounts, actions, ended = loop
+            entry = _at(table, row)
+            slot, member = (entry[n].astype(jnp.uint32) for n in (SLOT, MEMBER))
+            old_obs, obs = (obs_tree.unflatten(_at(x, slot) for x in xs) for xs in observed)
+            before, move = account_tree.unflatten(_at(x, slot) for x in accounts)
+
+            after = Transition((), obs, entry[REWARD], entry[OVER] > 0, jnp.bool_(False))
+            recorded = player.record(_seeing(before, old_obs), move, after)
+            seed, number = _at(ids, slot)
+            begun = player.begin(obs, jax.random.fold_in(jax.random.key(seed), number))
+            now = choose(before.ended, _seeing(begun, None), _seeing(recorded, None))
+            move = player.act(*weights_of(member, weights), _seeing(now, obs))
+
+            pairs = zip(accounts, jax.tree.leaves((now, move)), strict=True)
+            accounts = [_put(x, slot, new) for x, new in pairs]
+            action = finite(move.action)
+            return row + 1, accounts, _put(actions, row, action), _put(ended, row, now.ended)
 
         (actions,) = blank(env.action_space, slots)
-        begun = (jnp.uint32(0), accounts, jnp.asarray(actions), jnp.zeros(slots, bool))
-        return jax.lax.while_loop(lambda now: _at(news, now[0])[SLOT] >= 0, advance, begun)[1:]
+        start = (jnp.uint32(0), accounts, jnp.asarray(actions), jnp.zeros(slots, bool))
+        return jax.lax.while_loop(lambda loop: _at(table, loop[0])[SLOT] >= 0, advance, start)[1:]
 
-    accounts = [np.repeat(np.asarray(x)[None], slots, axis=0) for x in first]
+    move = jax.eval_shape(lambda w, now: player.act(*weights_of(0, w), now), weight_shapes, playing)
+    idle = jax.tree.map(lambda x: np.zeros((slots, *x.shape), x.dtype), (playing, move))
+    idle = (_seeing(idle[0], None)._replace(ended=np.ones(slots, bool)), idle[1])
+    accounts, account_tree = jax.tree.flatten(idle)
     stacked = [
         jax.ShapeDtypeStruct((slots, *x.shape[1:]) if is_own else x.shape, x.dtype)
         for x, is_own in zip(weight_shapes, own, strict=True)
     ]
-    news = jax.ShapeDtypeStruct((slots + 1, 4), jnp.result_type(float))
-    exported = _exported(step, accounts, stacked, news, blank(env.observation_space, slots))
-    return Program(exported, accounts, news.dtype == np.float64)
+    table = jax.ShapeDtypeStruct((slots + 1, 4), jnp.result_type(float))
+    ids, obs = jax.ShapeDtypeStruct((slots, 2), np.int32), blank(env.observation_space, slots)
+    exported = _exported(step, accounts, stacked, table, ids, obs, obs)
+    reported = len(jax.tree.leaves(idle[0].so_far))
+    return Program(exported, accounts, reported, table.dtype == np.float64)
 
 
-def member_program(
-    policy: Policy, make: Callable[..., Any], given: Any, own: list[bool], slots: int
-) -> bytes:
-    """From the leaves of `given`, which is (source, stats), and rows to a block's weights."""
-    leaves, tree = jax.tree.flatten(given)
+@_apart_from_the_caller()
+def member_program(make: Any, stats: Any, own: list[bool], slots: int) -> bytes:
+    """From the leaves of (`make`, `stats`), and members' numbers, to a block's weights."""
+    leaves, tree = jax.tree.flatten((make, stats))
 
     def weights(*arrays: jax.Array) -> list[jax.Array]:
-        source, stats = tree.unflatten(arrays[:-1])
+        make, stats = tree.unflatten(arrays[:-1])
 
-        def one(row: jax.Array) -> list[jax.Array]:
-            return jax.tree.leaves((policy.members(make(source, row[None])), stats))
+        def one(number: jax.Array) -> list[jax.Array]:
+            return jax.tree.leaves((make(number[None]), stats))
 
         # In a loop, a member's bits cannot depend on its place in the block.
         made = zip(jax.lax.map(one, arrays[-1]), one(arrays[-1][0]), own, strict=True)
@@ -84,11 +98,21 @@ def member_program(
     return _exported(weights, *shapes, jax.ShapeDtypeStruct((slots,), np.int32))
 
 
+def finite(action: jax.Array) -> jax.Array:
+    """An episode whose action is not finite has failed, and NaN could crash its simulator."""
+    return jnp.nan_to_num(action, posinf=0, neginf=0)
+
+
+def _seeing(now: Playing, obs: Any) -> Playing:
+    """Observations stay out of the accounts, where they would be copied on every step."""
+    return now._replace(so_far=now.so_far._replace(last_obs=obs))
+
+
 def _exported(f: Callable[..., Any], *shapes: Any) -> bytes:
     return bytes(jax.export.export(jax.jit(f), platforms=["cpu"])(*shapes).serialize())
 
 
-def _at(x: jax.Array, index: jax.Array) -> jax.Array:
+def _at(x: jax.Array, index: Any) -> jax.Array:
     return jax.lax.dynamic_index_in_dim(x, index, keepdims=False)
 
 

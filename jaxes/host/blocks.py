@@ -1,37 +1,46 @@
 """Whole episodes inside a worker: a block of simulators, and one call of the policy a step."""
 
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxes.host.env import Leaves, Simulators
 
-SLOT, MEMBER, REWARD, OVER = range(4)  # the columns of a program's `news`
+SLOT, MEMBER, REWARD, OVER = range(4)  # the columns of a program's `table`
 _CACHE_LINE = 64
 
 
 class Program(NamedTuple):
-    """An exported `(accounts, weights, news, obs) -> (accounts, actions, ended)`.
+    """An exported step of a block. A worker needs neither the user's module nor flax to run it.
 
-    `accounts` are [slot, ...]. `news`, `obs` and the last two results have a row for each
-    simulator that is still playing, and `news` ends with a slot of -1. A worker needs neither
-    the user's module nor flax to run it.
+    It maps (accounts, weights, table, ids, old obs, obs) to (accounts, actions, ended). `table`
+    and the last two results have a row for each simulator that is still playing, and `table` ends
+    with a slot of -1. The rest are [slot, ...]. A slot whose episode has ended begins a new one.
     """
 
     exported: bytes
-    accounts: Leaves  # at the start of a block
+    accounts: Leaves  # before the first block
+    reported: int  # so many of the accounts are the episode's results
     x64: bool
-    members: bytes | None = None  # it makes `weights` from a source and rows
 
 
-class Members(NamedTuple):
-    arrays: Leaves  # their weights or, with `rows`, what to make those from
-    rows: np.ndarray | None = None
+class Block(NamedTuple):
+    """Work for one worker. Each row is a member that plays its seeds in turn on one simulator."""
+
+    arrays: Leaves  # the members' weights, or what `maker` makes them from
+    maker: bytes | None
+    numbers: np.ndarray  # [member]: their places in the population
+    members: np.ndarray  # [row]
+    seeds: np.ndarray  # [row, turn]
+    first_slot: int | None  # of the kept simulators to use; None for new ones
 
 
 class BlockPlayer:
+    """The worker's side of a `WorkerEvaluator`."""
+
     def __init__(self, simulators: Callable[[], Simulators], program: Program) -> None:
         self._new_simulators, self._simulators, self._program = simulators, simulators(), program
         with jax.enable_x64(program.x64):
@@ -39,28 +48,22 @@ class BlockPlayer:
             shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in exported.in_avals]
             arguments, _ = exported.in_tree.unflatten(shapes)
             self._step = jax.jit(exported.call, donate_argnums=0).lower(*arguments).compile()
-        if program.members is not None:
-            self._make = jax.jit(jax.export.deserialize(bytearray(program.members)).call)
-        _, self._weights, news, obs = arguments
-        self._news, *self._obs = map(_aligned, (news, *obs))
+            self._accounts = [jax.numpy.array(x) for x in program.accounts]
+        _, self._weights, *buffers = arguments
+        self._table, self._ids, *self._observed = jax.tree.map(_aligned, buffers)
 
-    def __call__(
-        self, sent: Members, members: np.ndarray, seeds: np.ndarray, first_slot: int | None
-    ) -> Leaves:
-        """The accounts and last observations, [row, turn, ...], of `seeds`, [row, turn].
-
-        Each row is one of `members`, which plays its seeds in turn on one simulator. Those are
-        the ones from `first_slot` on, or if that is None, new ones.
-        """
+    def __call__(self, block: Block) -> Leaves:
+        """The results and last observations of its episodes, [row, turn, ...]."""
         with jax.enable_x64(self._program.x64), np.errstate(over="ignore"):
-            if sent.rows is not None:
-                weights = self._make(*sent.arrays, sent.rows)
+            if block.maker is not None:
+                numbers = np.resize(block.numbers, len(self._ids)).astype(np.int32)
+                weights = _compiled(block.maker)(*block.arrays, numbers)
             else:
-                pairs = zip(sent.arrays, self._weights, strict=True)
+                pairs = zip(block.arrays, self._weights, strict=True)
                 weights = jax.device_put([_padded(x, like.shape) for x, like in pairs])
-            simulators = self._new_simulators() if first_slot is None else self._simulators
-            turns = [self._play(simulators, first_slot or 0, weights, members, x) for x in seeds.T]
-        if first_slot is None:
+            simulators = self._new_simulators() if block.first_slot is None else self._simulators
+            turns = [self._play(simulators, weights, block, seeds) for seeds in block.seeds.T]
+        if block.first_slot is None:
             simulators.close()
         return [np.stack(parts, axis=1) for parts in zip(*turns, strict=True)]
 
@@ -68,34 +71,36 @@ class BlockPlayer:
         self._simulators.close()
 
     def _play(
-        self,
-        simulators: Simulators,
-        first: int,
-        weights: Leaves,
-        members: np.ndarray,
-        seeds: np.ndarray,
+        self, simulators: Simulators, weights: Leaves, block: Block, seeds: np.ndarray
     ) -> Leaves:
-        accounts = [jax.numpy.array(x) for x in self._program.accounts]
-        news, count, slots = self._news, len(seeds), np.arange(len(seeds))
+        table, (old, new), count = self._table, self._observed, len(seeds)
+        slots, first = np.arange(count), block.first_slot or 0
+        self._ids[:count] = np.stack([seeds, block.numbers[block.members]], axis=1)
+        table[:count, SLOT], table[:count, MEMBER], table[count, SLOT] = slots, block.members, -1
         obs = simulators.reset(first + slots, seeds)
-        last_obs = [np.zeros_like(x[:count]) for x in self._obs]
-        news[:], news[:count, SLOT], news[:count, MEMBER], news[count, SLOT] = 0, slots, members, -1
+        last_obs = [np.zeros_like(x[:count]) for x in new]
         while True:
-            for buffer, part in zip(self._obs, obs, strict=True):
-                buffer[:count] = part
-            accounts, actions, ended = self._step(accounts, weights, news, self._obs)
+            old, new = new, old
+            for buffer, part in zip(new, obs, strict=True):
+                buffer[slots] = part
+            stepped = self._step(self._accounts, weights, table, self._ids, old, new)
+            self._accounts, actions, ended = stepped
             actions, ended = np.asarray(actions)[:count], np.asarray(ended)[:count]
             if ended.any():
                 for kept, part in zip(last_obs, obs, strict=True):
                     kept[slots[ended]] = part[ended]
-                slots, actions, rows = slots[~ended], actions[~ended], news[:count][~ended]
+                slots, actions, rows = slots[~ended], actions[~ended], table[:count][~ended]
                 if not (count := len(slots)):
-                    return [np.array(x)[: len(seeds)] for x in accounts] + last_obs
-                news[:count], news[count, SLOT] = rows, -1
-            obs, news[:count, REWARD], terminated, truncated = simulators.step(
-                first + slots, actions
-            )
-            news[:count, OVER] = terminated | truncated
+                    results = self._accounts[: self._program.reported]
+                    return [np.array(x)[: len(seeds)] for x in results] + last_obs
+                table[:count], table[count, SLOT] = rows, -1
+            obs, reward, terminated, truncated = simulators.step(first + slots, actions)
+            table[:count, REWARD], table[:count, OVER] = reward, terminated | truncated
+
+
+@functools.lru_cache(maxsize=4)
+def _compiled(exported: bytes) -> Any:
+    return jax.jit(jax.export.deserialize(bytearray(exported)).call)
 
 
 def _aligned(like: jax.ShapeDtypeStruct) -> np.ndarray:

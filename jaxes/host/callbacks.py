@@ -1,8 +1,7 @@
-"""The way out of a compiled program, and the way back for errors."""
+"""Calls from a compiled program to Python."""
 
-import contextlib
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,10 +10,8 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
 from jaxes.errors import JaxesError
+from jaxes.rollouts.callback_errors import with_notes_as_text
 from jaxes.sharding.devices import varying_like
-
-_OURS = (JaxesError, KeyboardInterrupt)
-_raised: list[BaseException] = []  # the newest, of which XLA passes on only the text
 
 
 def on_host(f: Callable[..., Any], like: Any, *arguments: Any, batched: bool = False) -> Any:
@@ -26,9 +23,8 @@ def on_host(f: Callable[..., Any], like: Any, *arguments: Any, batched: bool = F
     def call(*arrays: Any) -> Any:
         try:
             results = f(*jax.tree.map(np.asarray, arrays))
-        except _OURS as error:
-            _raised[:] = [error]
-            raise
+        except JaxesError as error:
+            raise with_notes_as_text(error) from None
         with np.errstate(over="ignore"):
             return jax.tree.map(lambda wanted, x: np.asarray(x, wanted.dtype), like, results)
 
@@ -47,26 +43,14 @@ def on_host(f: Callable[..., Any], like: Any, *arguments: Any, batched: bool = F
     return varying_like(arguments, results)
 
 
-@contextlib.contextmanager
-def worker_errors() -> Iterator[None]:
-    """Raise a callback's own error, in place of the one that XLA wraps it in."""
-    try:
-        yield
-    except (jax.errors.JaxRuntimeError, ValueError) as wrapper:
-        for error in _raised:
-            if error is not wrapper and type(error).__name__ in str(wrapper):
-                raise _raised.pop() from None
-        raise
-
-
 def seeds_of(keys: jax.Array) -> jax.Array:
     """A simulator's seed for each of `keys`. envpool takes only int32."""
     return (jax.vmap(lambda key: jax.random.bits(key, (), jnp.uint32))(keys) >> 1).astype(jnp.int32)
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    return not (record.exc_info and isinstance(record.exc_info[1], _OURS))
+def _is_unexpected(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], JaxesError | KeyboardInterrupt))
 
 
 # JAX would print a traceback for an error that is about to be raised anyway.
-logging.getLogger("jax._src.callback").addFilter(_is_news)
+logging.getLogger("jax._src.callback").addFilter(_is_unexpected)

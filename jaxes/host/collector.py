@@ -1,38 +1,27 @@
 """The `Collector` of a host environment."""
 
+import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from jaxes.envs import Transition
-from jaxes.host import HostEnv
 from jaxes.host.callbacks import seeds_of
+from jaxes.host.env import HostEnv
 from jaxes.host.fleet import History
 from jaxes.host.remote import Remote, host_engine
 from jaxes.host.spaces import blank
 from jaxes.rollouts import memory
-from jaxes.rollouts.stream import (
-    Actor,
-    Advanced,
-    Collector,
-    Outcome,
-    Steps,
-    Stream,
-    account_step,
-    in_step,
-)
+from jaxes.rollouts.stream import Actor, Advanced, Steps, Stream, account_step, draw, unroll
 from jaxes.trees import choose
 
 
-class HostCollector(Collector):
+class HostCollector:
     """A stream's state is its episode's seed and actions, from which a simulator is rebuilt."""
-
-    env: HostEnv
 
     def __init__(self, env: HostEnv, engine: str) -> None:
         self.env, self.engine = env, host_engine(env, engine, "steps")
-        self._remote, self._unroll = Remote(env), in_step(self._advance_remotely)
+        self._remote = Remote(env)
 
     def start(self, keys: jax.Array) -> Stream:
         count, seeds = len(keys), seeds_of(keys)
@@ -50,18 +39,17 @@ class HostCollector(Collector):
         an_action = actor.act(actor.noise(key, 1)[0], obs, own_carry)[0]
         ticket = self._remote.restore(streams.state, streams.obs, after=an_action)
         live = streams._replace(state=jnp.broadcast_to(ticket, len(keys)))
-        live, carry, taken = super().collect(actor, live, carry, keys, steps)
+        drawn = draw(actor, keys, steps)
+        (live, carry), taken = unroll(self._advance, jax.vmap, actor, (live, carry), drawn)
         return live._replace(state=self._remote.history(live.state[0], streams.state)), carry, taken
 
-    def _advance_remotely(
+    def _advance(
         self, keys: jax.Array, streams: Stream, actions: jax.Array, sound: jax.Array
     ) -> Advanced:
-        def account(stream: Stream, after: Transition, *rest: Any) -> tuple[Stream, Outcome]:
-            key, action, sound = rest
-            return account_step(self.env, lambda *_: after, key, stream, action, sound)
-
-        ticket, after = self._remote.step(streams.state[0], jnp.ones(len(keys), bool), actions)
-        streams, outcome = jax.vmap(account)(streams, after, keys, actions, sound)
+        ticket, after = self._remote.step(streams.state[0], actions)
+        streams, outcome = jax.vmap(functools.partial(account_step, self.env))(
+            streams, after, sound
+        )
         ticket, first = jax.lax.cond(
             outcome.ended.any(),
             lambda: self._remote.reset(ticket, outcome.ended, seeds_of(keys)),
@@ -70,8 +58,3 @@ class HostCollector(Collector):
         obs = jax.vmap(choose)(outcome.ended, first, streams.obs)
         tickets = jnp.broadcast_to(ticket, len(keys))
         return streams._replace(state=tickets, obs=obs), outcome, streams.obs
-
-    def _at_rest(self, streams: Stream) -> Stream:
-        return streams
-
-    _awake = _at_rest

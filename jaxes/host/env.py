@@ -3,11 +3,11 @@
 import dataclasses
 import pickle
 from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from jaxes.envs.protocol import Env
+from jaxes.envs.protocol import BaseEnv
 from jaxes.envs.spaces import Box, Discrete, Space
 from jaxes.errors import JaxesError, check_count, check_range
 from jaxes.host import pickling
@@ -48,7 +48,9 @@ class Resets(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class HostEnv(Env):
+class HostEnv(BaseEnv):
+    """A description of simulators for the workers to build. It has no `reset` or `step`."""
+
     family: str
     name: str
     args: dict[str, Any]
@@ -61,7 +63,6 @@ class HostEnv(Env):
     probe: Callable[[int], Resets] | None = None  # of `max_steps`; it decides `simulators`' `reuse`
     is_custom: bool = False
     workers: int | None = None
-    on_host: bool = True
 
     def __post_init__(self) -> None:
         check_count("max_steps", self.max_steps)
@@ -82,15 +83,6 @@ class HostEnv(Env):
 
     def with_max_steps(self, max_steps: int) -> "HostEnv":
         return dataclasses.replace(self, max_steps=max_steps)
-
-    def reset(self, key: Any) -> NoReturn:
-        raise JaxesError(
-            f"{self.name} is not written in JAX, so it has no pure reset or step; "
-            "use jaxes.rollout or jaxes.evaluate, or step the simulator itself"
-        )
-
-    def step(self, key: Any, state: Any, action: Any) -> NoReturn:
-        self.reset(key)
 
 
 def recorded(args: dict[str, Any]) -> dict[str, Any]:

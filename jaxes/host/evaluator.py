@@ -1,27 +1,24 @@
-"""The `Evaluator` of a host environment."""
+"""The `Evaluator`s of a host environment."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxes.host import HostEnv
+from jaxes.envs import Transition
 from jaxes.host.block_program import block_program, member_program
-from jaxes.host.blocks import BlockPlayer, Members, Program
+from jaxes.host.blocks import Block, BlockPlayer, Program
 from jaxes.host.callbacks import on_host, seeds_of
-from jaxes.host.env import Leaves
+from jaxes.host.env import HostEnv, Leaves
 from jaxes.host.pool import Resident, simulators_of
 from jaxes.host.remote import Remote, host_engine
-from jaxes.policies import Policy, RunningStats
-from jaxes.rollouts import memory
-from jaxes.rollouts.episode import Episode, act, begin, settle
-from jaxes.rollouts.evaluator import Evaluator, Recipe
-from jaxes.sharding.devices import varying_like
-from jaxes.trees import choose
+from jaxes.policies import RunningStats
+from jaxes.rollouts import Episode, Evaluator, Members, memory
+from jaxes.rollouts.episode import Player
+from jaxes.rollouts.members import map_own, own_arrays
 
 # A core is estimated to take as long over this many weights as a round trip to an accelerator.
 MOST_WEIGHTS_IN_A_WORKER = {"cpu": float("inf"), "accelerator": 500_000}
@@ -29,167 +26,123 @@ _BLOCK_BYTES = 2**23
 _BUILD_SECONDS = 0.5  # that a worker may spend on a block's simulators, if it keeps them
 
 
-class HostEvaluator(Evaluator):
+def host_evaluator(
+    env: HostEnv, player: Player, with_stats: bool, chunk: int, engine: str
+) -> Evaluator:
     """Whole episodes run in the workers, unless the policy is worth keeping on an accelerator."""
+    device = "cpu" if jax.default_backend() == "cpu" else "accelerator"
+    is_large = player.policy.size > MOST_WEIGHTS_IN_A_WORKER[device]
+    if is_large and not simulators_of(env)[1].keeps_state:
+        return RemoteEvaluator(env, player, with_stats, chunk, engine)
+    return WorkerEvaluator(env, player, with_stats, chunk, engine)
+
+
+class RemoteEvaluator(Evaluator):
+    """The episode loop runs in this process, and each step is a call to the workers."""
+
+    def __init__(
+        self, env: HostEnv, player: Player, with_stats: bool, chunk: int, engine: str
+    ) -> None:
+        super().__init__(env, player, with_stats, chunk)
+        self.engine, self._remote = host_engine(env, engine, "steps"), Remote(env)
+
+    def _play_chunk(self, members: Members, stats: RunningStats | None, keys: jax.Array) -> Episode:
+        return self._on_grid(self._episode)(members.params(), stats, keys, members.numbers())
+
+    def _episode(self, params: Any, stats: Any, key: jax.Array, member: jax.Array) -> Episode:
+        def reset(_: jax.Array) -> tuple[jax.Array, Any]:
+            ticket, obs = self._remote.start(seeds_of(key[None]), after=(params, stats))
+            return ticket, jax.tree.map(lambda x: x[0], obs)
+
+        def step(_: jax.Array, ticket: jax.Array, action: jax.Array) -> Transition:
+            ticket, after = self._remote.step(ticket, action[None])
+            return jax.tree.map(lambda x: x[0], after)._replace(state=ticket)
+
+        return self.player.play(reset, step, params, stats, key, member)
+
+
+class WorkerEvaluator(Evaluator):
+    """The workers play blocks of whole episodes, each with its own copy of the policy."""
 
     env: HostEnv
 
-    def __init__(self, env: HostEnv, policy: Policy, engine: str, with_stats: bool) -> None:
-        self.env, self.policy = env, policy
-        self._member = jax.eval_shape(policy.alone, policy.param_shapes)
-        self._stats = jax.eval_shape(policy.empty_stats) if with_stats else None
-        with jax.core.eval_context():
-            self._start = begin(policy, self._stats, policy.blank_observation())
-            self._start = jax.tree.map(np.asarray, jax.tree.map(jnp.asarray, self._start))
-        device = "cpu" if jax.default_backend() == "cpu" else "accelerator"
-        if policy.size > MOST_WEIGHTS_IN_A_WORKER[device]:
-            self._remote, self._play = Remote(env), self._play_here
-            self.engine = host_engine(env, engine, "steps")
-        else:
-            self._play = self._play_in_workers
-            self.engine = host_engine(env, engine, "whole episodes")
+    def __init__(
+        self, env: HostEnv, player: Player, with_stats: bool, chunk: int, engine: str
+    ) -> None:
+        super().__init__(env, player, with_stats, chunk)
+        self.engine = host_engine(env, engine, "whole episodes")
+        marked = (map_own(self.policy, lambda _: True, self._member), self._stats)
+        self._is_own = [leaf is True for leaf in jax.tree.leaves(marked)]  # has a member axis
+        each = memory.tree_bytes((own_arrays(self.policy, self._member), player.shapes()))
+        self._slots = int(np.clip(_BLOCK_BYTES // each, 1, 4 * env.least_block))
+        self._players: Resident | None = None  # made at the first play, which starts the workers
 
-    def _batched(self, episode: Any = None) -> Callable[..., Episode]:
-        return lambda params, stats, keys: self._play(params, stats, seeds_of(keys))
+    def play(self, members: Members, stats: RunningStats | None, keys: jax.Array) -> Episode:
+        if any(map(callable, jax.tree.leaves(members.make))):
+            return super().play(members, stats, keys)
+        # The workers can make these members, which saves sending their weights.
+        source = jax.tree.map(jnp.asarray, (members.make, stats))
+        maker = member_program(*source, self._is_own, self._slots)
+        return self._share_out(members, keys, jax.tree.leaves(source), maker)
 
-    def episode(self, params: Any, stats: RunningStats | None, key: jax.Array) -> Episode:  # type: ignore[override]
-        played = self(self._map_own(lambda x: x[None], params), stats, key[None])
-        return jax.tree.map(lambda x: x[0, 0], played)
-
-    @functools.cached_property
-    def _episode_bytes(self) -> int:
-        return 3 * memory.tree_bytes(self._start)
-
-    def in_chunks(
-        self,
-        members: Callable[[memory.Rows], Any],
-        population: int,
-        stats: RunningStats | None,
-        keys: jax.Array,
-        chunk: int = 0,
-        recipe: Recipe | None = None,
-    ) -> Episode:
-        if recipe is None or self._play != self._play_in_workers:
-            return super().in_chunks(members, population, stats, keys, chunk)
-        given = jax.tree.map(jnp.asarray, (recipe.source, stats))
-        if self._program.members is None:
-            with _apart_from_the_caller():
-                maker = member_program(self.policy, recipe.make, given, self._is_own, self._slots)
-            # Later calls of either kind share these workers' simulators.
-            self._program = self._program._replace(members=maker)
-            vars(self).pop("_players", None)
-
-        def of_members(members: slice, given: Leaves, rows: np.ndarray) -> Members:
-            return Members(given, np.resize(rows[members], self._slots).astype(np.int32))
-
-        inputs = (jax.tree.leaves(given), recipe.rows)
-        return self._share_out(of_members, inputs, population, seeds_of(keys))
-
-    def _play_in_workers(self, params: Any, stats: Any, seeds: jax.Array) -> Episode:
-        def of_members(members: slice, *weights: np.ndarray) -> Members:
-            pairs = zip(weights, self._is_own, strict=True)
-            return Members([x[members] if own else x for x, own in pairs])
-
-        weights, population = jax.tree.leaves((params, stats)), len(self._own(params)[0])
-        return self._share_out(of_members, weights, population, seeds)
+    def _play_chunk(self, members: Members, stats: RunningStats | None, keys: jax.Array) -> Episode:
+        return self._share_out(members, keys, jax.tree.leaves((members.params(), stats)), None)
 
     def _share_out(
-        self, of_members: Callable[..., Members], inputs: Any, population: int, seeds: jax.Array
+        self, members: Members, keys: jax.Array, arrays: list[Any], maker: bytes | None
     ) -> Episode:
-        """`of_members(some, *inputs)` is what a worker needs to play those members."""
-        grid, _ = (population, len(seeds)), self._program
-        like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(grid + x.shape, x.dtype), self._start)
+        grid, program, is_alone = (
+            (len(members.numbers()), len(keys)),
+            self._program,
+            members.size == 1,
+        )
+        one = self.player.shapes().so_far
+        like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(grid + x.shape, x.dtype), one)
         shapes, tree = jax.tree.flatten((like._replace(last_obs=None), like.last_obs))
 
-        def play(inputs: Any, seeds: np.ndarray) -> Episode:
-            players, (_, resets) = self._players, simulators_of(self.env)
-            if resets.keeps_state:  # each member has a simulator of its own, as in a plain loop
-                members, turns = np.arange(population), np.tile(seeds, (population, 1))
-                size = min(self._slots, -(-population // players.workers))
-                cuts = [slice(start, start + size) for start in range(0, population, size)]
-            else:
-                members, episodes = np.indices(grid).reshape(2, -1)
-                turns, most = seeds[episodes, None], self._slots
-                if resets.reuse and resets.build_seconds * most > _BUILD_SECONDS:
-                    most = max(1, int(_BUILD_SECONDS / resets.build_seconds))
-                cuts = list(blocks(len(members), players.workers, self.env.least_block, most))
+        def play(arrays: Leaves, numbers: np.ndarray, seeds: np.ndarray) -> Episode:
+            if self._players is None:
+                make = functools.partial(BlockPlayer, simulators_of(self.env)[0], program)
+                self._players = Resident(self.env, make)
+            keeps_state = simulators_of(self.env)[1].keeps_state
 
-            def call(block: slice, is_new: bool) -> tuple[Any, ...]:
-                first, last = members[block][[0, -1]]
-                theirs = of_members(slice(first, last + 1), *inputs)
-                # One agent alone is being scored, which must not depend on what came before.
-                slot = 0 if not resets.keeps_state else None if population == 1 else block.start
-                return theirs, members[block] - first, turns[block], slot
+            def call(rows: np.ndarray, seeds: np.ndarray, is_new: bool) -> tuple[Block]:
+                some, sent = slice(rows[0], rows[-1] + 1), arrays
+                if maker is None:
+                    sent = [
+                        x[some] if own else x for x, own in zip(arrays, self._is_own, strict=True)
+                    ]
+                # An agent that plays alone is being scored, so it gets a new simulator.
+                slot = 0 if not keeps_state else None if is_alone else numbers[rows[0]]
+                return (Block(sent, maker, numbers[some], rows - rows[0], seeds, slot),)
 
-            calls = [functools.partial(call, block) for block in cuts]
-            results = players.run(calls, pinned=resets.keeps_state)
+            work = self._divided(len(numbers), seeds, self._players.workers)
+            results = self._players.run([functools.partial(call, *x) for x in work], keeps_state)
             leaves = [np.concatenate(parts) for parts in zip(*results, strict=True)]
             played, last_obs = tree.unflatten(
                 x.reshape(wanted.shape) for x, wanted in zip(leaves, shapes, strict=True)
             )
             return played._replace(last_obs=last_obs)
 
-        return on_host(play, like, inputs, seeds)
+        return on_host(play, like, arrays, members.numbers(), seeds_of(keys))
 
-    @functools.cached_property
-    def _players(self) -> Resident:
-        simulators, _ = simulators_of(self.env)
-        return Resident(self.env, functools.partial(BlockPlayer, simulators, self._program))
+    def _divided(self, members: int, seeds: np.ndarray, workers: int) -> list[tuple[Any, Any]]:
+        """Each block's members, [row], and seeds, [row, turn]."""
+        (_, resets), most = simulators_of(self.env), self._slots
+        if resets.keeps_state:  # each member has a simulator of its own, as in a plain loop
+            size = min(most, -(-members // workers))
+            parts = np.split(np.arange(members), range(size, members, size))
+            return [(rows, np.tile(seeds, (len(rows), 1))) for rows in parts]
+        if resets.reuse and resets.build_seconds * most > _BUILD_SECONDS:
+            most = max(1, int(_BUILD_SECONDS / resets.build_seconds))
+        rows, episodes = np.indices((members, len(seeds))).reshape(2, -1)
+        cuts = blocks(len(rows), workers, self.env.least_block, most)
+        return [(rows[cut], seeds[episodes[cut], None]) for cut in cuts]
 
     @functools.cached_property
     def _program(self) -> Program:
         weights = (self._member, self._stats)
-        with _apart_from_the_caller():
-            return block_program(
-                self.env, self.policy, weights, self._is_own, self._start, self._slots
-            )
-
-    @functools.cached_property
-    def _is_own(self) -> list[bool]:
-        """For each leaf of (params, stats), whether it has a member axis."""
-        marked = (self._map_own(lambda _: True, self._member), self._stats)
-        return [leaf is True for leaf in jax.tree.leaves(marked)]
-
-    @functools.cached_property
-    def _slots(self) -> int:
-        each = memory.tree_bytes((self._own(self._member), self._start))
-        return int(np.clip(_BLOCK_BYTES // each, 1, 4 * self.env.least_block))
-
-    def _play_here(self, params: Any, stats: Any, seeds: jax.Array) -> Episode:
-        """All episodes in step with each other, with one batched call of the policy a step."""
-        grid = (len(self._own(params)[0]), len(seeds))
-
-        def on_grid(tree: Any) -> Any:
-            return jax.tree.map(lambda x: x.reshape(grid + x.shape[1:]), tree)
-
-        def each(f: Callable[..., Any]) -> Callable[..., Any]:
-            return jax.vmap(jax.vmap(f))
-
-        def member_acts(params: Any, so_far: Episode) -> tuple[jax.Array, Episode]:
-            return jax.vmap(functools.partial(act, self.policy, params, stats))(so_far)
-
-        def advance(now: tuple[Any, ...]) -> tuple[Any, ...]:
-            ticket, so_far, ended = now
-            actions, acted = jax.vmap(member_acts, (self.policy.member_axes, 0))(params, so_far)
-            ticket, after = self._remote.step(
-                ticket, ~ended.ravel(), jax.lax.collapse(actions, 0, 2)
-            )
-            news = on_grid((after.obs, after.reward, after.terminated | after.truncated))
-            settled, over = each(functools.partial(settle, self.env))(acted, *news)
-            return ticket, each(choose)(ended, so_far, settled), ended | over
-
-        ticket, obs = self._remote.start(jnp.tile(seeds, grid[0]), after=(params, stats))
-        start = each(functools.partial(begin, self.policy, stats))(on_grid(obs))
-        begun = varying_like(ticket, (ticket, start, jnp.zeros(grid, bool)))
-        return jax.lax.while_loop(lambda now: ~now[2].all(), advance, begun)[1]
-
-
-@contextlib.contextmanager
-def _apart_from_the_caller() -> Iterator[None]:
-    """A worker's program belongs to no trace and no mesh."""
-    no_mesh = jax.sharding.AbstractMesh((), ())
-    with jax.core.eval_context(), jax.sharding.use_abstract_mesh(no_mesh):
-        yield
+        return block_program(self.env, self.player, weights, self._is_own, self._slots)
 
 
 def blocks(total: int, workers: int, least: int, most: int) -> Iterator[slice]:

@@ -32,10 +32,6 @@ _ATTEMPTS = 3
 _LEAST_START_SECONDS = 120  # to import and compile
 
 
-class WorkerError(JaxesError):
-    """The same work failed in one worker after another. A note has the worker's traceback."""
-
-
 def default_workers() -> int:
     """JAXES_WORKERS, or else one for each core of this process's share."""
     if asked := os.environ.get("JAXES_WORKERS"):
@@ -153,7 +149,7 @@ class _Round:
         _end(place)
         self._failures[call] += 1
         if self._failures[call] == _ATTEMPTS:
-            error = WorkerError(f"{name} failed in {_ATTEMPTS} workers in a row: {failure.error}")
+            error = JaxesError(f"{name} failed in {_ATTEMPTS} workers in a row: {failure.error}")
             error.add_note(failure.trace)
             raise error
         log.warning("a worker of %s failed, and is replaced: %s", name, failure.error)

@@ -12,8 +12,9 @@ import numpy as np
 
 from jaxes.envs import Transition
 from jaxes.errors import JaxesError, check_choice
-from jaxes.host import HostEnv
+from jaxes.host.block_program import finite
 from jaxes.host.callbacks import on_host
+from jaxes.host.env import HostEnv
 from jaxes.host.fleet import Fleet, History
 from jaxes.host.pool import default_workers
 from jaxes.host.spaces import blank
@@ -34,7 +35,7 @@ class Remote:
     """Arrays are [slot, ...]. `start` or `restore` gives a ticket for some simulators.
 
     Each step spends the ticket and gives the next, which keeps XLA from reordering the calls.
-    Under `jax.vmap`, all lanes share one larger fleet.
+    Under `jax.vmap`, the whole batch shares one larger fleet.
     """
 
     def __init__(self, env: HostEnv) -> None:
@@ -70,23 +71,23 @@ class Remote:
 
         return self._call(restore, (), _mark(after), history, jax.tree.leaves(obs))[0]
 
-    def step(
-        self, ticket: jax.Array, mask: jax.Array, actions: jax.Array
-    ) -> tuple[jax.Array, Transition]:
-        def step(fleet: Fleet, mask: np.ndarray, actions: np.ndarray) -> Any:
-            # An episode whose action is not finite has failed, and NaN could crash the simulator.
-            return tuple(fleet.step(mask, np.nan_to_num(actions, posinf=0, neginf=0)))
-
-        flag = jax.ShapeDtypeStruct(mask.shape, bool)
-        reward = jax.ShapeDtypeStruct(mask.shape, jnp.result_type(float))
-        like = (self._obs_like(mask), reward, flag, flag)
-        ticket, (obs, *rest) = self._spend(step, like, ticket, mask, actions)
+    def step(self, ticket: jax.Array, actions: jax.Array) -> tuple[jax.Array, Transition]:
+        flag = jax.ShapeDtypeStruct(actions.shape[:1], bool)
+        reward = jax.ShapeDtypeStruct(flag.shape, jnp.result_type(float))
+        like = (self._obs_like(actions), reward, flag, flag)
+        ticket, (obs, *rest) = self._spend(
+            lambda *x: tuple(Fleet.step(*x)), like, ticket, finite(actions)
+        )
         return ticket, Transition((), self._obs_tree.unflatten(obs), *rest)
 
     def reset(self, ticket: jax.Array, mask: jax.Array, seeds: jax.Array) -> tuple[jax.Array, Any]:
         """It gives the same ticket back, since a vmapped branch may discard its results."""
+
+        def reset(fleet: Fleet, _: np.ndarray, mask: np.ndarray, seeds: np.ndarray) -> Any:
+            return fleet.reset(mask, seeds)
+
         like = self._obs_like(mask)
-        return self._observed(*self._spend(Fleet.reset, like, ticket, mask, seeds, keep=True))
+        return self._observed(*self._spend(reset, like, ticket, mask, seeds, keep=True))
 
     def history(self, ticket: jax.Array, like: History) -> History:
         def copy(fleet: Fleet, *_: Any) -> History:
@@ -97,8 +98,10 @@ class Remote:
     def _spend(
         self, f: Callable[..., Any], like: Any, ticket: jax.Array, *arrays: Any, keep: bool = False
     ) -> Any:
+        """`f(fleet, live, *arrays)`. Slots that a batched loop has left behind are not live."""
+
         def spend(tickets: np.ndarray, *arrays: Any) -> tuple[int, Any]:
-            newest = int(tickets.max())  # a lane that a loop has left behind has an old one
+            newest = int(tickets.max())
             with self._lock:
                 fleet = self._fleets.pop(newest, None)
             if fleet is None:
@@ -106,7 +109,7 @@ class Remote:
                     f"several rollouts of {self._env.name} ran at once and met in one simulator; "
                     "batch them with jax.vmap, or run them one after another"
                 )
-            results = f(fleet, *arrays)  # a fleet that fails is never used again
+            results = f(fleet, tickets == newest, *arrays)  # a fleet that fails is never used again
             return self._ticket(fleet, newest if keep else None), results
 
         tickets = jnp.broadcast_to(ticket, len(arrays[0]))
@@ -116,12 +119,12 @@ class Remote:
         """`f` sees the axes of any vmaps, which are the shape of `scalar`, as more slots."""
 
         def flat(scalar: np.ndarray, *arrays: Any) -> Any:
-            lanes = scalar.shape
+            batch = scalar.shape
             ticket, results = f(
-                *jax.tree.map(lambda x: x.reshape(-1, *x.shape[len(lanes) + 1 :]), arrays)
+                *jax.tree.map(lambda x: x.reshape(-1, *x.shape[len(batch) + 1 :]), arrays)
             )
-            results = jax.tree.map(lambda x: x.reshape(*lanes, -1, *x.shape[1:]), results)
-            return np.full(lanes, ticket), results
+            results = jax.tree.map(lambda x: x.reshape(*batch, -1, *x.shape[1:]), results)
+            return np.full(batch, ticket), results
 
         like = (jax.ShapeDtypeStruct((), jnp.int32), like)
         return on_host(flat, like, scalar, *arrays, batched=True)

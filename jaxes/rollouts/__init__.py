@@ -1,10 +1,13 @@
 """The one place where a policy meets an environment, for training and for scoring."""
 
 from jaxes.rollouts.api import Evaluation, Rollout, evaluate, rollout, typed_key, with_horizon
-from jaxes.rollouts.choice import make_collector, make_evaluator, worker_errors
-from jaxes.rollouts.engine import ENGINES, Engine, choose_engine, step_kernel
+from jaxes.rollouts.callback_errors import callback_errors
+from jaxes.rollouts.choice import choose_devices, make_collector, make_evaluator
+from jaxes.rollouts.engine import ENGINES, Engine
 from jaxes.rollouts.episode import Episode
 from jaxes.rollouts.evaluator import Evaluator
+from jaxes.rollouts.members import Members
+from jaxes.rollouts.tallies import Step, Tally
 
 __all__ = [
     "ENGINES",
@@ -12,14 +15,16 @@ __all__ = [
     "Episode",
     "Evaluation",
     "Evaluator",
+    "Members",
     "Rollout",
-    "choose_engine",
+    "Step",
+    "Tally",
+    "callback_errors",
+    "choose_devices",
     "evaluate",
     "make_collector",
     "make_evaluator",
     "rollout",
-    "step_kernel",
     "typed_key",
     "with_horizon",
-    "worker_errors",
 ]

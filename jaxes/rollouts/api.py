@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxes.envs import Env, make_env
+from jaxes.envs import make_env
+from jaxes.envs.protocol import BaseEnv
 from jaxes.errors import JaxesError, check_count
 from jaxes.policies import Agent, Network, Policy, RunningStats
-from jaxes.rollouts.choice import make_evaluator, worker_errors
+from jaxes.rollouts.callback_errors import callback_errors
+from jaxes.rollouts.choice import make_evaluator
 from jaxes.rollouts.episode import Episode
+from jaxes.rollouts.members import Members
 from jaxes.settings.algorithm import as_keys
 from jaxes.trees import is_key
 
@@ -53,7 +56,7 @@ def rollout(
     keys = as_keys("policy_obs", policy_obs)
     fitted, run = _prepare(_Key(env), _Key(policy), max_steps, engine, stats is not None, keys=keys)
     _check_population(fitted, params)
-    with worker_errors():
+    with callback_errors():
         played = run(params, stats, jax.random.split(typed_key(key), episodes))
     return Rollout(played.total_reward, played.length, played.last_obs)
 
@@ -76,7 +79,7 @@ def evaluate(
     alone = fitted.alone(agent.params)
     _check_population(fitted, alone)
     key = jax.random.fold_in(jax.random.key(seed), _SCORING_STREAM)
-    with worker_errors():
+    with callback_errors():
         played = jax.block_until_ready(run(alone, agent.stats, jax.random.split(key, episodes)))
     returns = np.asarray(played.total_reward[0], np.float64)
     lengths = np.asarray(played.length[0])
@@ -90,7 +93,7 @@ def typed_key(key: jax.Array) -> jax.Array:
     return key if is_key(key) else jax.random.wrap_key_data(key)
 
 
-def with_horizon(env: Any, max_steps: int | None) -> Env:
+def with_horizon(env: Any, max_steps: int | None) -> BaseEnv:
     made = make_env(env)
     if max_steps is None or max_steps == made.max_steps:
         return made
@@ -125,7 +128,8 @@ def _prepare(
     with jax.core.eval_context():
         env = with_horizon(source.value, max_steps)
         fitted = Policy(env, module.value, **view)
-        return fitted, jax.jit(make_evaluator(env, fitted, engine, with_stats).__call__)
+        play = make_evaluator(env, fitted, engine, with_stats).play
+        return fitted, jax.jit(lambda params, *rest: play(Members.of(fitted, params), *rest))
 
 
 def _check_population(policy: Policy, params: Any) -> None:

@@ -9,7 +9,7 @@ from jaxes.compiler import FuseError, as_kernel
 from jaxes.envs import Env
 from jaxes.envs.protocol import blank_action
 from jaxes.errors import JaxesError, check_choice
-from jaxes.rollouts.episode import Step
+from jaxes.rollouts.episode import StepFunction
 
 ENGINES = ("auto", "fused", "vmap", "host")
 # Past these, the policy is left to XLA: each member's own weights on a CPU and on a GPU, and
@@ -44,7 +44,7 @@ def choose_engine(requested: str, kernels: Mapping[str, Callable[[], Any]]) -> E
     return Engine("vmap", reason)
 
 
-def step_kernel(env: Env) -> Step:
+def step_kernel(env: Env) -> StepFunction:
     """`env.step` such that `jax.vmap` of it is one kernel. Raises `FuseError` if it cannot be."""
     step, key = as_kernel(env.step), jax.random.key(0)
     jax.eval_shape(step, key, jax.eval_shape(env.reset, key)[0], blank_action(env))

@@ -10,7 +10,7 @@ import jax
 from jaxes.algorithms.protocol import Algorithm, successor_of
 from jaxes.errors import JaxesError, check_names
 from jaxes.policies import Agent
-from jaxes.rollouts import worker_errors
+from jaxes.rollouts import callback_errors
 from jaxes.settings.run import RESUMABLE, LoopSettings
 from jaxes.sharding.messages import from_leader
 from jaxes.storage.arrays import to_arrays
@@ -138,7 +138,7 @@ def _run(
     progress: bool,
     stopping: Stopping,
 ) -> list[Result]:
-    with contextlib.ExitStack() as stack, worker_errors():
+    with contextlib.ExitStack() as stack, callback_errors():
         # A successor changes the state's shapes, so such seeds take turns.
         at_once = 1 if successor_of(algo) else config.loop.seeds
         records = _open_records(config, folder, at_once, stack)

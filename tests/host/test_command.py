@@ -97,7 +97,7 @@ def test_the_window_shows_the_episode_that_the_video_does(tmp_path, monkeypatch)
 def test_the_scripts_have_a_short_trial(name, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name, "--trial"])
     monkeypatch.setenv("JAXES_WORKERS", "1")
-    left = runpy.run_path(str(Path(__file__).parents[3] / "scripts" / f"{name}.py"))
+    left = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / f"{name}.py"))
     assert left["result"].iteration == 2
     assert np.isfinite(left["score"].return_mean)
 

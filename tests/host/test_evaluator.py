@@ -15,7 +15,8 @@ import jaxes
 from jaxes.host import evaluator as host
 from jaxes.host.callbacks import seeds_of
 from jaxes.policies import Agent, Policy
-from jaxes.rollouts import Evaluator, make_evaluator
+from jaxes.rollouts import Evaluator, Members, make_evaluator
+from jaxes.rollouts.tallies import ObservationMoments
 from tests.algorithms.ppo.probes import assert_trees_close
 from tests.host_envs import Assorted, Walk, play_by_hand
 
@@ -45,9 +46,12 @@ def test_episodes_are_those_of_a_plain_loop(where, monkeypatch):
     env = jaxes.make_env("gym:LunarLander-v3", workers=2).with_max_steps(70)
     policy, keys = Policy(env, jaxes.GRU(hidden=(4,))), jax.random.split(KEY, 2)
     params, stats = population(env, policy.module, 3), policy.empty_stats()
-    evaluator = make_evaluator(env, policy, "auto", with_stats=True)
+    evaluator = make_evaluator(env, policy, "auto", True, {"moments": ObservationMoments(policy)})
     assert evaluator.engine == ("host", f"{where} in 2 worker processes")
-    played = jax.device_get(jax.jit(evaluator.__call__)(params, stats, keys))
+    played = jax.device_get(
+        jax.jit(lambda: evaluator.play(Members.of(policy, params), stats, keys))()
+    )
+    moments = played.tallies["moments"]
     assert played.length.min() < played.length.max() == 70
     for at in np.ndindex(3, 2):
         agent = Agent(policy, jax.tree.map(lambda x, m=at[0]: x[m], params), None)
@@ -55,18 +59,18 @@ def test_episodes_are_those_of_a_plain_loop(where, monkeypatch):
             gymnasium.make("LunarLander-v3"), agent, seeds_of(keys)[at[1]], 70
         )
         assert played.total_reward[at] == pytest.approx(total, abs=1e-3)
-        assert played.length[at] == played.moments.samples[at] == len(seen) - 1
+        assert played.length[at] == moments.samples[at] == len(seen) - 1
         np.testing.assert_array_equal(played.last_obs[at], seen[-1])
-        np.testing.assert_allclose(played.moments.mean[0][at], seen[:-1].mean(0), atol=1e-5)
+        np.testing.assert_allclose(moments.mean[0][at], seen[:-1].mean(0), atol=1e-5)
 
 
 @pytest.mark.parametrize("rank", [0, 1])
 def test_members_rebuilt_from_keys_play_as_those_that_are_sent(rank, monkeypatch):
     env = jaxes.make_env(Walk, workers=2)
     with monkeypatch.context() as patch:
-        patch.delattr(Evaluator, "in_chunks")  # so no weights can be sent
+        patch.delattr(Evaluator, "play")  # so no weights can be sent
         rebuilt = two_generations(env, rank=rank)
-    monkeypatch.delattr(host.HostEvaluator, "in_chunks")
+    monkeypatch.delattr(host.WorkerEvaluator, "play")
     assert_trees_close(rebuilt, two_generations(env, rank=rank), atol=1e-4)
 
 
@@ -87,10 +91,12 @@ def test_losing_a_worker_in_the_middle_of_a_generation_changes_no_bit(trouble, t
 def test_an_error_that_repeats_stops_the_run_and_spares_its_checkpoint(tmp_path, caplog):
     broken = tmp_path / "broken"
 
-    def make():
-        return Walk("raise" if broken.exists() else None)
+    class Fragile(Walk):
+        def reset(self, **options):
+            self.trouble = "raise" if broken.exists() else None
+            return super().reset(**options)
 
-    algo = jaxes.es(jaxes.make_env(make, workers=1), SMALL, population=4)
+    algo = jaxes.es(jaxes.make_env(Fragile, workers=1), SMALL, population=4)
     options = {"checkpoint_seconds": 0, "eval_episodes": 2, "progress": False}
     kept = jaxes.train(algo, 3, tmp_path / "run", eval_every=1, **options).agent.params
     broken.touch()
@@ -100,7 +106,8 @@ def test_an_error_that_repeats_stops_the_run_and_spares_its_checkpoint(tmp_path,
     assert "_meet_trouble" in caught.value.__notes__[0]
     assert "Traceback" not in caplog.text
     broken.unlink()
-    np.testing.assert_equal(*jax.device_get((jaxes.load(tmp_path / "run", env=make).params, kept)))
+    loaded = jaxes.load(tmp_path / "run", env=Fragile)
+    np.testing.assert_equal(*jax.device_get((loaded.params, kept)))
 
 
 def test_an_episode_that_is_not_finite_fails_alone():

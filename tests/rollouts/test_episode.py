@@ -8,7 +8,8 @@ import pytest
 
 import jaxes
 from jaxes.policies import Policy
-from jaxes.rollouts import Evaluator
+from jaxes.rollouts import Members, make_evaluator
+from jaxes.rollouts.tallies import ObservationMoments
 from tests.toy_envs import Clock, Fuse, Lottery, Panel
 
 KEY = jax.random.key(0)
@@ -52,15 +53,15 @@ def test_nothing_counts_after_the_end(engine):
     env = jaxes.make_env(Fuse())
     policy = Policy(env, Constant())
     lengths = np.random.default_rng(0).integers(1, 11, 100)
-    evaluator = Evaluator(env, policy, engine, with_stats=True)
+    evaluator = make_evaluator(env, policy, engine, True, {"moments": ObservationMoments(policy)})
     params = acting(*(lengths - 0.5) / 10)
-    played = jax.jit(evaluator)(params, policy.empty_stats(), KEY[None])
+    played = evaluator.play(Members.of(policy, params), policy.empty_stats(), KEY[None])
     np.testing.assert_array_equal(played.length[:, 0], lengths)
     np.testing.assert_array_equal(played.total_reward[:, 0], lengths)
     np.testing.assert_array_equal(played.last_obs[:, 0, 0], lengths)
 
     seen = np.concatenate([np.arange(n) for n in lengths])
-    stats = policy.empty_stats().update(played.moments.pooled(jnp.ones((100, 1), bool)))
+    stats = policy.empty_stats().update(played.tallies["moments"].pooled(jnp.ones((100, 1), bool)))
     assert stats.samples[0] == len(seen)
     np.testing.assert_allclose(stats.mean[0][0, 0], seen.mean(), rtol=1e-6)
     np.testing.assert_allclose(stats.variance[0][0, 0], seen.var(), rtol=1e-6)

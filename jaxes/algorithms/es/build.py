@@ -14,17 +14,17 @@ from jaxes.algorithms.es.footprint import check_episodes_fit, check_search_fits
 from jaxes.algorithms.es.generation import ES
 from jaxes.algorithms.es.low_rank_es import LowRankES
 from jaxes.algorithms.es.openai_es import OpenAIES
-from jaxes.algorithms.es.reference import Recorder
+from jaxes.algorithms.es.reference import RandomPlay, Recorder
 from jaxes.algorithms.es.shaping import SHAPINGS
 from jaxes.algorithms.es.strategy import Strategy
 from jaxes.algorithms.schedules import decaying
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import MLP, Policy
 from jaxes.policies.low_rank import LowRankPolicy
-from jaxes.rollouts import make_evaluator, with_horizon
+from jaxes.rollouts import Tally, choose_devices, make_evaluator, with_horizon
+from jaxes.rollouts.tallies import ObservationMoments
 from jaxes.settings.es import ESSettings
 from jaxes.settings.tuning import tuned_values
-from jaxes.sharding.devices import Devices
 
 _ADAM = {"learning_rate", "learning_rate_decay"}
 _ALL_USE = {"population", "episodes", "sigma", "normalize_obs", "chunk", "restarts", "patience"}
@@ -93,14 +93,16 @@ def es(
         raise JaxesError(f"{type(module).__name__} has no weights to train; give it a layer")
     if chosen.rank:
         player = LowRankPolicy(env, module, chosen.rank, **view)
-    elif chosen.mutation != "plain":
-        player = Recorder(env, module, chosen.references, **view)
+    tallies = _tallies(fitted, chosen)
 
-    check_episodes_fit(env, player, chosen)
-    stepper = _optimizer(chosen, optimizer) if used >= _ADAM else optimizer
-    search = _search(name, algorithm, player, chosen, stepper)
+    check_episodes_fit(env, player, tallies, chosen)
+    update_rule = _optimizer(chosen, optimizer) if used >= _ADAM else optimizer
+    search = _search(name, algorithm, player, chosen, update_rule)
     check_search_fits(name, search, fitted.size, chosen.population)
-    evaluator = make_evaluator(env, player, engine, chosen.normalize_obs)
+    evaluator = make_evaluator(env, player, engine, chosen.normalize_obs, tallies, chosen.chunk)
+    random_play = None
+    if "reference" in tallies:
+        random_play = RandomPlay(env, fitted, chosen.references, engine, chosen.normalize_obs)
 
     custom = [key for key, value in given.items() if not _is_plain(value)]
     custom += ["optimizer"] * (optimizer is not None) + ["strategy"] * (
@@ -117,8 +119,18 @@ def es(
         axis_name=axis_name,
         **given,
     )
-    devices = Devices.choose(mesh, axis_name, one_per_process=env.on_host)
-    return ES(name, chosen, tuple(custom), fitted, search, evaluator, devices, rebuild)
+    devices = choose_devices(env, mesh, axis_name)
+    return ES(name, chosen, tuple(custom), fitted, search, evaluator, random_play, devices, rebuild)
+
+
+def _tallies(policy: Policy, chosen: ESSettings) -> dict[str, Tally]:
+    """What each episode accumulates beside its return."""
+    tallies: dict[str, Tally] = {}
+    if chosen.normalize_obs:
+        tallies["moments"] = ObservationMoments(policy)
+    if chosen.mutation != "plain":
+        tallies["reference"] = Recorder.of(policy, chosen.references)
+    return tallies
 
 
 def _search(

@@ -5,16 +5,18 @@ from typing import Any
 import jax
 
 from jaxes.algorithms.es.strategy import Strategy
-from jaxes.envs import Env
+from jaxes.envs.protocol import BaseEnv
 from jaxes.policies import Policy
-from jaxes.rollouts import make_evaluator, memory
+from jaxes.rollouts import Tally, make_evaluator, memory
 from jaxes.settings.es import ESSettings
 
 _COPIES_OF_THE_STATE = 3  # before a step, after it, and on its way to a checkpoint
 _BYTES_OF_BOOKKEEPING = 32  # an episode's return, length, rank and so on
 
 
-def check_episodes_fit(env: Env, player: Policy, settings: ESSettings) -> None:
+def check_episodes_fit(
+    env: BaseEnv, player: Policy, tallies: dict[str, Tally], settings: ESSettings
+) -> None:
     """Members play in chunks, but one must fit, and so must what all episodes leave behind."""
     weights = memory.tree_bytes(player.param_shapes)
     memory.check_fits(
@@ -25,12 +27,9 @@ def check_episodes_fit(env: Env, player: Policy, settings: ESSettings) -> None:
         jacobian = settings.references * player.outputs * weights
         memory.check_fits("sm-g-abs's Jacobian", 3 * jacobian, "lower references, or use sm-g-so")
 
-    left = _BYTES_OF_BOOKKEEPING
-    if settings.normalize_obs:
-        left += 2 * memory.tree_bytes(jax.eval_shape(player.blank_observation))
-    if settings.mutation != "plain":
-        left += memory.tree_bytes(jax.eval_shape(player.initial_carry))
-    playing = make_evaluator(env, player, "vmap", False).member_bytes(settings.episodes)
+    evaluator = make_evaluator(env, player, "vmap", False, tallies)
+    left = _BYTES_OF_BOOKKEEPING + memory.tree_bytes(evaluator.player.shapes().so_far.tallies)
+    playing = evaluator.member_bytes(settings.episodes)
     at_once = min(settings.chunk, settings.population) or 1
     memory.check_fits(
         f"a population of {settings.population:,} with {settings.episodes:,} episodes each",

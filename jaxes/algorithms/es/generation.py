@@ -7,29 +7,34 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
+from jax.tree_util import Partial
 
 from jaxes.algorithms.counting import count_steps
 from jaxes.algorithms.es.mutations import SafeMutation
-from jaxes.algorithms.es.reference import Recorder, Reference
-from jaxes.algorithms.es.strategy import Mutate, Population, Strategy, plain
+from jaxes.algorithms.es.reference import RandomPlay, Reference, resampled
+from jaxes.algorithms.es.sharing import play_shared
+from jaxes.algorithms.es.strategy import Mutate, Strategy, plain
 from jaxes.algorithms.protocol import Successor
-from jaxes.envs import Env
+from jaxes.envs.protocol import BaseEnv
 from jaxes.envs.steady import cast_like
 from jaxes.errors import JaxesError
 from jaxes.policies import Agent, Policy, RunningStats
-from jaxes.rollouts import Engine, Episode, Evaluator, typed_key
+from jaxes.rollouts import Engine, Episode, Evaluator, Members, typed_key
+from jaxes.rollouts.memory import Rows
 from jaxes.settings.es import ESSettings
 from jaxes.sharding.devices import Devices
 from jaxes.trees import choose
 
 
-class Progress(NamedTuple):
+class Plateau(NamedTuple):
+    """How long the search has gone without improving."""
+
     best: jax.Array  # the highest mean return so far
     idle: jax.Array  # generations since it rose
 
-    def update(self, mean_return: jax.Array) -> "Progress":
+    def update(self, mean_return: jax.Array) -> "Plateau":
         rose = mean_return > self.best
-        return Progress(jnp.where(rose, mean_return, self.best), jnp.where(rose, 0, self.idle + 1))
+        return Plateau(jnp.where(rose, mean_return, self.best), jnp.where(rose, 0, self.idle + 1))
 
 
 class ESState(NamedTuple):
@@ -38,17 +43,20 @@ class ESState(NamedTuple):
     search: Any  # the strategy's own state
     stats: RunningStats | None
     reference: Reference | None  # for safe mutations
-    progress: Progress
+    progress: Plateau
 
 
 @dataclass(frozen=True, eq=False)
 class ES:
+    """An evolution strategy on one environment, as pure functions. `jaxes.es` builds it."""
+
     name: str
     settings: ESSettings
     custom: tuple[str, ...]
     policy: Policy
     strategy: Strategy
-    evaluator: Evaluator  # its policy may be a variant that adds noise or records observations
+    evaluator: Evaluator  # its policy may be a variant that adds low-rank noise
+    random_play: RandomPlay | None  # for safe mutations
     devices: Devices
     rebuild: Callable[..., "ES"]  # the same, with some settings changed
 
@@ -66,8 +74,8 @@ class ES:
         stats = self.policy.empty_stats() if self.settings.normalize_obs else None
         if agent is not None:
             stats = agent.stats_to_resume(self.settings.normalize_obs)
-        reference = self._random_play(play_key, params, stats)
-        progress = Progress(jnp.full((), -jnp.inf, float), jnp.int32(0))
+        reference = self.random_play and self.random_play.reference(play_key, params, stats)
+        progress = Plateau(jnp.full((), -jnp.inf, float), jnp.int32(0))
         state = ESState(
             jax.random.key_data(run_key), jnp.int32(0), search, stats, reference, progress
         )
@@ -76,28 +84,23 @@ class ES:
     def _step(self, state: ESState) -> tuple[ESState, dict[str, jax.Array]]:
         key = jax.random.fold_in(typed_key(state.key), state.generation)
         ask_key, play_key, tell_key = jax.random.split(key, 3)
-        population, search = self.strategy.ask(ask_key, state.search, self._mutation(state))
+        episode_key, _, reference_key = jax.random.split(play_key, 3)
 
-        played, reference = self._play(play_key, population, state)
+        population, search = self.strategy.ask(ask_key, state.search, self._mutation(state))
+        members = Members(Partial(self._params, population.weights), self.settings.population)
+
+        keys = jax.random.split(episode_key, self.settings.episodes)
+        played = play_shared(self.evaluator, self.devices, members, state.stats, keys)
         fitness = played.total_reward.mean(axis=1)
-        sound = jnp.isfinite(fitness)
-        fitness = jnp.where(sound, fitness, jnp.nan)
+        fitness = jnp.where(jnp.isfinite(fitness), fitness, jnp.nan)
 
         search = self.strategy.tell(tell_key, search, population, fitness)
         # With nothing to learn from, the search stays where it was.
-        search = choose(sound.any(), search, state.search)
-        stats = state.stats
-        if stats is not None and played.moments is not None:
-            stats = stats.update(played.moments)
+        search = choose(jnp.isnan(fitness).all(), state.search, search)
+        stats = state.stats and state.stats.update(played.tallies["moments"])
+        reference = state.reference and resampled(reference_key, played, state.reference)
 
-        metrics = {
-            "return_mean": jnp.nanmean(fitness),
-            "return_max": jnp.nanmax(fitness),
-            "return_min": jnp.nanmin(fitness),
-            "env_steps": count_steps(played.length, self.env.max_steps),
-            "failed": (~sound).sum(),
-            "all_failed": ~sound.any(),
-        }
+        metrics = self._metrics(played, fitness)
         progress = state.progress.update(metrics["return_mean"])
         if self.settings.restarts:
             metrics["stalled"] = progress.idle >= self.settings.patience
@@ -128,7 +131,7 @@ class ES:
             return self.rebuild(restarts=left)
 
     @property
-    def env(self) -> Env:
+    def env(self) -> BaseEnv:
         return self.evaluator.env
 
     @property
@@ -141,51 +144,16 @@ class ES:
         name, rounds = self.settings.mutation, self.settings.search_rounds
         return SafeMutation(name, rounds, self.policy, state.stats, state.reference)
 
-    def _play(
-        self, key: jax.Array, population: Population, state: ESState
-    ) -> tuple[Episode, Reference | None]:
-        """Every member's episodes with their moments merged, and new reference observations."""
-        player, size = self.evaluator.policy, self.settings.population
-        episode_key, record_key, collect_key = jax.random.split(key, 3)
+    def _params(self, weights: Callable[[Rows], Any], rows: Rows) -> Any:
+        return self.evaluator.policy.members(weights(rows))
 
-        share = self.devices.share(size)
-
-        def members(rows: Any) -> Any:
-            if self.devices.count() > 1:
-                rows = jnp.minimum(share[rows], size - 1)
-            params = player.members(population.weights(rows))
-            if isinstance(player, Recorder):
-                return player.keyed(params, jax.random.split(record_key, size)[rows])
-            return params
-
-        seeds = jax.random.split(episode_key, self.settings.episodes)
-        seeds = self.devices.own(seeds)
-        recipe = population.recipe and population.recipe._replace(rows=jnp.minimum(share, size - 1))
-        chunk = self.settings.chunk
-        here = self.evaluator.in_chunks(members, len(share), state.stats, seeds, chunk, recipe)
-        counted = (share < size)[:, None] & jnp.isfinite(here.total_reward)
-        merged = here.moments and jax.tree.map(lambda x: x[None], here.moments.pooled(counted))
-        sent = here._replace(last_obs=None, moments=merged)
-        sent = sent if isinstance(player, Recorder) else sent._replace(carry=None)
-        played = self.devices.join(sent, size)
-        if played.moments is not None:  # one row for each device
-            played = played._replace(moments=played.moments.pooled(played.moments.samples > 0))
-        if isinstance(player, Recorder) and state.reference is not None:
-            return played, player.collect(collect_key, played, state.reference)
-        return played, None
-
-    def _random_play(
-        self, key: jax.Array, params: Any, stats: RunningStats | None
-    ) -> Reference | None:
-        """The first reference observations, from episodes of random actions."""
-        player = self.evaluator.policy
-        if not isinstance(player, Recorder):
-            return None
-        episode_key, record_key, collect_key = jax.random.split(key, 3)
-        side = int(player.sequences**0.5) + 1  # so many action sequences, on so many seeds
-        copies = jax.tree.map(lambda x: jnp.broadcast_to(x, (side, *x.shape)), params)
-        members = player.keyed(copies, jax.random.split(record_key, side), at_random=True)
-        played = jax.jit(self.evaluator.__call__)(
-            members, stats, jax.random.split(episode_key, side)
-        )
-        return player.collect(collect_key, played, player.blank_reference())
+    def _metrics(self, played: Episode, fitness: jax.Array) -> dict[str, jax.Array]:
+        failed = jnp.isnan(fitness)
+        return {
+            "return_mean": jnp.nanmean(fitness),
+            "return_max": jnp.nanmax(fitness),
+            "return_min": jnp.nanmin(fitness),
+            "env_steps": count_steps(played.length, self.env.max_steps),
+            "failed": failed.sum(),
+            "all_failed": failed.all(),
+        }

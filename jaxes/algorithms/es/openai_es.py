@@ -1,5 +1,6 @@
 """OpenAI-ES (Salimans et al., 2017)."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,12 +8,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
+from jax.tree_util import Partial
 
 from jaxes.algorithms.es.noise import normal_rows
 from jaxes.algorithms.es.strategy import Mutate, Population, Schedule, plain
 from jaxes.errors import JaxesError
 from jaxes.rollouts import memory
-from jaxes.rollouts.evaluator import Recipe
 
 
 class OpenAIState(NamedTuple):
@@ -63,17 +64,19 @@ class OpenAIES:
         # Steps that do not fit in memory are drawn again each time that they are needed.
         steps = draw(slice(None)).__getitem__ if pairs <= self._pairs_held(state) else draw
 
-        def weights(rows: memory.Rows) -> Any:
+        def weights(source: Source, rows: memory.Rows) -> Any:
             numbers = jnp.arange(self.population)[rows]
             if isinstance(rows, slice):  # a gather would take several times as long
-                return self._mirrored(state.mean, numbers, jnp.repeat(steps(rows), 2, axis=0))
-            return self._mirrored(state.mean, numbers, steps(rows // 2))
+                chosen = jnp.repeat(steps(rows), 2, axis=0)
+            elif len(rows) == 1 and mutate is plain:  # one member needs only `source`
+                chosen = self._draw(source, rows // 2, plain)
+            else:
+                chosen = steps(rows // 2)
+            signs = 1 - 2 * (numbers[:, None] % 2)
+            return self._members(source.mean, signs.astype(source.mean.dtype), chosen)
 
-        def rebuild(source: Source, rows: jax.Array) -> Any:
-            return self._mirrored(source.mean, rows, self._draw(source, rows // 2, plain))
-
-        recipe = Recipe(rebuild, source, jnp.arange(self.population)) if mutate is plain else None
-        return Population(weights, steps, recipe), state
+        bind = Partial if mutate is plain else functools.partial  # see `rollouts.Members`
+        return Population(bind(weights, source), steps), state
 
     def tell(
         self, key: jax.Array, state: OpenAIState, population: Population, fitness: jax.Array
@@ -109,9 +112,6 @@ class OpenAIES:
         return self._steps(
             source, normal_rows(key, pairs, self._noise_size(mean), mean.dtype), mutate
         )
-
-    def _mirrored(self, mean: jax.Array, rows: jax.Array, steps: jax.Array) -> Any:
-        return self._members(mean, (1 - 2 * (rows[:, None] % 2)).astype(mean.dtype), steps)
 
     def _noise_size(self, mean: jax.Array) -> int:
         return mean.size

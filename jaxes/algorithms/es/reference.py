@@ -1,13 +1,14 @@
 """The observations on which safe mutations measure a policy, and how play records them."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from jaxes.envs import Env
+from jaxes.envs.protocol import BaseEnv
 from jaxes.policies import Policy, RunningStats
-from jaxes.rollouts import Episode
+from jaxes.rollouts import Episode, Members, Step, Tally, make_evaluator
 
 _RECURRENT_STEPS = 10
 
@@ -20,75 +21,97 @@ class Reference(NamedTuple):
     live: jax.Array  # [time]; false after the episode's end
 
 
-class _Recording(NamedTuple):
-    carry: Any
-    time: jax.Array
+class Recording(NamedTuple):
+    key: jax.Array  # raw key data
     chosen: jax.Array  # whether the present window is the one being kept
     kept: Reference
 
 
-class Recorder(Policy):
-    """Plays as the policy does, and keeps one window of each episode, chosen uniformly.
+@dataclass(frozen=True)
+class Recorder(Tally):
+    """A tally that keeps one window of each episode, chosen uniformly."""
 
-    Its params are (weights, key, at random): at random, it ignores the network's outputs.
-    """
+    policy: Policy
+    steps: int  # in a window
 
-    member_axes = (0, 0, None)
+    @classmethod
+    def of(cls, policy: Policy, observations: int) -> "Recorder":
+        recurrent = bool(jax.tree.leaves(jax.eval_shape(policy.initial_carry)))
+        return cls(policy, min(_RECURRENT_STEPS, observations) if recurrent else 1)
 
-    def __init__(self, env: Env, module: Any, observations: int, **options: Any) -> None:
-        super().__init__(env, module, **options)
-        self._plain_carry, self.initial_carry = self.initial_carry, self._blank_recording
-        recurrent = bool(jax.tree.leaves(self._plain_carry()))
-        self.steps = min(_RECURRENT_STEPS, observations) if recurrent else 1
-        self.sequences = -(-observations // self.steps)
+    def start(self, obs: Any, key: jax.Array) -> Recording:
+        carry = jax.tree.map(jnp.asarray, self.policy.initial_carry())
+        obs = jax.tree.map(lambda x: jnp.stack([x] * self.steps), self.policy.blank_observation())
+        kept = Reference(obs, carry, jnp.zeros(self.steps, bool))
+        return Recording(jax.random.key_data(key), jnp.bool_(False), kept)
+
+    def add(self, tally: Recording, step: Step) -> Recording:
+        """Reservoir sampling: the n-th window replaces the kept one with probability 1 / n."""
+        luck = jax.random.uniform(
+            jax.random.fold_in(jax.random.wrap_key_data(tally.key), step.time)
+        )
+        window, place = jnp.divmod(step.time, self.steps)
+        chosen = jnp.where(place == 0, luck * (window + 1) < 1, tally.chosen)
+        slot, old = chosen & (jnp.arange(self.steps) == place), tally.kept
+        kept = Reference(
+            jax.tree.map(lambda x, o: _where(slot, jnp.asarray(x, o.dtype), o), step.obs, old.obs),
+            _where(chosen & (place == 0), step.carry, old.carry),
+            jnp.where(chosen, jnp.arange(self.steps) <= place, old.live),
+        )
+        return Recording(tally.key, chosen, kept)
+
+
+def resampled(key: jax.Array, played: Episode, old: Reference) -> Reference:
+    """As many windows as `old` has, out of `played` [member, episode]. Failures give none."""
+    sound = jnp.isfinite(played.total_reward).ravel()
+    picks = jax.random.choice(key, sound.size, (len(old.live),), p=sound.astype(float))
+    new = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[picks], played.tallies["reference"].kept)
+    return _where(sound[picks], new, old)
+
+
+class RandomPlay:
+    """The source of the first reference observations: episodes of random actions."""
+
+    def __init__(
+        self, env: BaseEnv, policy: Policy, observations: int, engine: str, with_stats: bool
+    ) -> None:
+        acting = _RandomActions(env, policy)
+        self._recorder = Recorder(acting, Recorder.of(policy, observations).steps)
+        self._sequences = -(-observations // self._recorder.steps)
+        tallies = {"reference": self._recorder}
+        self._evaluator = make_evaluator(env, acting, engine, with_stats, tallies)
+
+    def reference(self, key: jax.Array, params: Any, stats: RunningStats | None) -> Reference:
+        episode_key, action_key, sample_key = jax.random.split(key, 3)
+        side = int(self._sequences**0.5) + 1  # so many action sequences, on so many seeds
+        keys = jax.random.key_data(jax.random.split(action_key, side))
+        members = Members(lambda rows: (params, keys[rows]), side)
+        played = self._evaluator.play(members, stats, jax.random.split(episode_key, side))
+        blank = self._recorder.start(None, key).kept
+        blank = jax.tree.map(lambda x: jnp.broadcast_to(x, (self._sequences, *x.shape)), blank)
+        found = resampled(sample_key, played, blank)
+        return found._replace(carry=found.carry[0])
+
+
+class _RandomActions(Policy):
+    """Runs a policy for its carry alone. Params are (weights, key), and a carry (carry, time)."""
+
+    member_axes = (None, 0)
+
+    def __init__(self, env: BaseEnv, policy: Policy) -> None:
+        super().__init__(env, policy.module, keys=policy.keys, format=policy.format)
+        self.initial_carry = lambda: (policy.initial_carry(), jnp.int32(0))
 
     def alone(self, params: Any) -> Any:
-        return self.keyed(super().alone(params), jax.random.split(jax.random.key(0), 1))
-
-    def keyed(self, params: Any, keys: jax.Array, at_random: bool = False) -> Any:
-        return params, jax.random.key_data(keys), jnp.bool_(at_random)
+        return params, jax.random.key_data(jax.random.key(0))[None]
 
     def apply(
-        self, params: Any, stats: RunningStats | None, obs: Any, carry: _Recording
-    ) -> tuple[jax.Array, _Recording]:
-        weights, key_data, at_random = params
-        key = jax.random.fold_in(jax.random.wrap_key_data(key_data), carry.time)
-        outputs, next_carry = super().apply(weights, stats, obs, carry.carry)
-        outputs = jax.lax.cond(
-            at_random,
-            lambda: jax.random.normal(jax.random.fold_in(key, 1), outputs.shape, outputs.dtype),
-            lambda: outputs,
-        )
-
-        # Reservoir sampling: the n-th window replaces the kept one with probability 1 / n.
-        window, place = jnp.divmod(carry.time, self.steps)
-        chosen = jnp.where(place == 0, jax.random.uniform(key) * (window + 1) < 1, carry.chosen)
-        slot = chosen & (jnp.arange(self.steps) == place)
-        kept = Reference(
-            jax.tree.map(
-                lambda x, old: _where(slot, jnp.asarray(x, old.dtype), old), obs, carry.kept.obs
-            ),
-            _where(chosen & (place == 0), carry.carry, carry.kept.carry),
-            jnp.where(chosen, jnp.arange(self.steps) <= place, carry.kept.live),
-        )
-        return outputs, _Recording(next_carry, carry.time + 1, chosen, kept)
-
-    def blank_reference(self) -> Reference:
-        blank = self._blank_recording().kept
-        return jax.tree.map(lambda x: jnp.broadcast_to(x, (self.sequences, *x.shape)), blank)
-
-    def collect(self, key: jax.Array, played: Episode, old: Reference) -> Reference:
-        """A sample of the windows of `played` [member, episode]. Failed episodes give none."""
-        sound = jnp.isfinite(played.total_reward).ravel()
-        picks = jax.random.choice(key, sound.size, (self.sequences,), p=sound.astype(float))
-        new = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[picks], played.carry.kept)
-        return _where(sound[picks], new, old)
-
-    def _blank_recording(self) -> _Recording:
-        carry = jax.tree.map(jnp.asarray, self._plain_carry())
-        obs = jax.tree.map(lambda x: jnp.stack([x] * self.steps), self.blank_observation())
-        kept = Reference(obs, carry, jnp.zeros(self.steps, bool))
-        return _Recording(carry, jnp.int32(0), jnp.bool_(False), kept)
+        self, params: Any, stats: RunningStats | None, obs: Any, carry: Any
+    ) -> tuple[jax.Array, Any]:
+        (weights, key), (carry, time) = params, carry
+        outputs, carry = super().apply(weights, stats, obs, carry)
+        key = jax.random.fold_in(jax.random.wrap_key_data(key), time)
+        return jax.random.normal(key, outputs.shape, outputs.dtype), (carry, time + 1)
 
 
 def _where(condition: jax.Array, new: Any, old: Any) -> Any:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 
-from jaxes.rollouts.evaluator import Recipe
 from jaxes.rollouts.memory import Rows
 
 # (parents, unit noise [member, weight], sigma) -> steps [member, weight].
@@ -19,11 +18,10 @@ def plain(parents: jax.Array, noise: jax.Array, sigma: Any) -> jax.Array:
 
 
 class Population(NamedTuple):
-    """Members are made on demand, so a large population need never be in memory at once."""
+    """One generation's members."""
 
-    weights: Callable[[Rows], Any]  # those members, as `Policy.members` takes them
+    weights: Callable[[Rows], Any]  # makes those members, as `Policy.members` takes them
     drawn: Any  # what `tell` needs of them
-    recipe: Recipe | None = None  # if a key and little else gives the same weights
 
 
 class Strategy(Protocol):

@@ -15,11 +15,10 @@ from jaxes.algorithms.ppo.minibatches import check_sizes
 from jaxes.errors import JaxesError, check_names
 from jaxes.policies import GRU, MLP, Network, Policy
 from jaxes.policies.observations import with_keys
-from jaxes.rollouts import make_collector, make_evaluator, with_horizon
+from jaxes.rollouts import choose_devices, make_collector, make_evaluator, with_horizon
 from jaxes.rollouts.engine import MOST_WEIGHTS_IN_A_KERNEL
 from jaxes.settings.ppo import PPOSettings
 from jaxes.settings.values import is_storable
-from jaxes.sharding.devices import Devices
 
 _SCHEDULED = ("learning_rate", *Objective._fields)
 _HIDDEN = (64, 64)
@@ -80,7 +79,7 @@ def ppo(
         distribution_of(fitted.action_space),
         chosen.initial_std,
     )
-    devices = Devices.choose(mesh, axis_name, one_per_process=env.on_host)
+    devices = choose_devices(env, mesh, axis_name)
     check_sizes(chosen, networks.recurrent, devices.mesh.size if devices.mesh else 1)
     learner = Learner(networks, chosen, devices, optimizer)
 

@@ -18,7 +18,7 @@ from jaxes.policies import Agent
 from jaxes.rollouts import with_horizon
 
 # Each module has `seconds_per_step(env)`, and `painter(env, width)`: a context that gives a
-# function from a `Moment` to pixels, [height, width, 3]. It may have its own `Watched`.
+# function from a `Moment` to pixels, [height, width, 3]. It may have a `simulator` for `Watched`.
 _FAMILIES = {
     "gymnax": "jaxes.outputs.video.gymnax_frames",
     "brax": "jaxes.outputs.video.brax_frames",
@@ -51,7 +51,7 @@ def render(
         raise JaxesError(f"width must be from {_WIDTHS[0]} to {_WIDTHS[1]} pixels, not {width!r}")
     env = with_horizon(env, max_steps)
     family = importlib.import_module(_FAMILIES[env.family])
-    episode = getattr(family, "Watched", Watched)(agent, env, seed)
+    episode = Watched(agent, env, seed, getattr(family, "simulator", None))
     with replacing(path) as partial:
         if partial.suffix != ".html":
             step_seconds = family.seconds_per_step(env)

@@ -8,40 +8,35 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxes.envs import Transition
 from jaxes.errors import JaxesError
 from jaxes.host.callbacks import seeds_of
 from jaxes.host.env import one_line
-from jaxes.outputs.video import episode
 from jaxes.outputs.video.episode import Moment
+from jaxes.rollouts.episode import ResetFunction, StepFunction
 from jaxes.temporary import replaced
 
 _ONLY_SLOT = np.zeros(1, int)
 
 
-class Watched(episode.Watched):
+@contextlib.contextmanager
+def simulator(env: Any, key: jax.Array) -> Iterator[tuple[ResetFunction, StepFunction]]:
     """One simulator, in this process. It is each moment's state, so draw a moment at once."""
+    made = env.simulators(env.max_steps, render_mode="rgb_array")
+    obs_tree = jax.tree.structure(env.observation_space)
 
-    def __iter__(self) -> Iterator[Moment]:
-        env: Any = self._env
-        simulator = env.simulators(env.max_steps, render_mode="rgb_array")
-        obs_tree, carry = jax.tree.structure(env.observation_space), self._agent.initial_carry()
+    @_explained(env)
+    def reset(_: jax.Array) -> tuple[Any, Any]:
+        obs = made.reset(_ONLY_SLOT, np.asarray(seeds_of(key[None])))
+        return made, obs_tree.unflatten(x[0] for x in obs)
 
-        def moment(step: int, obs: Any, total: float) -> Moment:
-            self.last = Moment(step, simulator, obs_tree.unflatten(x[0] for x in obs), total)
-            return self.last
+    @_explained(env)
+    def step(_: jax.Array, state: Any, action: jax.Array) -> Transition:
+        obs, *rest = made.step(_ONLY_SLOT, np.asarray(action)[None])
+        return Transition(made, obs_tree.unflatten(x[0] for x in obs), *(x[0] for x in rest))
 
-        with contextlib.closing(simulator):
-            with _explained(env):
-                obs = simulator.reset(_ONLY_SLOT, np.asarray(seeds_of(self.key()[None])))
-            yield (now := moment(0, obs, 0.0))
-            for step in range(1, env.max_steps + 1):
-                action, carry = self._agent.act(now.obs, carry)
-                action = self._agent.policy.pack(action)
-                with _explained(env):
-                    after = simulator.step(_ONLY_SLOT, np.asarray(action)[None])
-                yield (now := moment(step, after.obs, now.total_reward + float(after.reward[0])))
-                if after.terminated[0] or after.truncated[0]:
-                    break
+    with contextlib.closing(made):
+        yield reset, step
 
 
 def seconds_per_step(env: Any) -> float:

@@ -4,9 +4,9 @@ import os
 from typing import Any
 
 from jaxes.errors import JaxesError, check_count
-from jaxes.host import HostEnv
-from jaxes.outputs.video.episode import Moment
-from jaxes.outputs.video.host_frames import Watched, picture
+from jaxes.host.env import HostEnv
+from jaxes.outputs.video.episode import Moment, Watched
+from jaxes.outputs.video.host_frames import picture, simulator
 from jaxes.policies import Agent
 from jaxes.rollouts import with_horizon
 from jaxes.temporary import replaced
@@ -24,7 +24,7 @@ def watch(
     with replaced(os.environ, PYGAME_HIDE_SUPPORT_PROMPT="1"):
         import pygame
 
-    episode, clock = Watched(agent, env, seed), pygame.time.Clock()
+    episode, clock = Watched(agent, env, seed, simulator), pygame.time.Clock()
     try:
         pygame.display.init()
         # With no screen, SDL draws into memory without a word.

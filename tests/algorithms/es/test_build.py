@@ -68,7 +68,7 @@ def test_a_mistake_gets_one_line(arguments, message):
     ("arguments", "message"),
     [
         ({"strategy": "cma-es", "policy": MLP((256, 256))}, "sep-cma-es or lm-ma-es"),
-        ({"strategy": "xnes", "policy": MLP((64, 64)), "population": 256}, "sep-cma-es"),
+        ({"strategy": "xnes", "policy": MLP((192, 192)), "population": 256}, "sep-cma-es"),
         ({"strategy": "pgpe", "policy": MLP((256, 256)), "population": 10**5}, "smaller pop"),
         ({"policy": MLP((10**5, 10**5))}, "narrower layers"),
         ({"policy": MLP((4000, 4000)), "mutation": "sm-g-abs"}, "lower references"),

@@ -7,7 +7,7 @@ import numpy as np
 from jaxes.algorithms.es.reference import Recorder
 from jaxes.envs import Discrete
 from jaxes.policies import GRU
-from jaxes.rollouts import Evaluator
+from jaxes.rollouts import Members, make_evaluator
 from tests.algorithms.es.probes import KEY, Probe, aiming, run, small_es
 
 
@@ -50,15 +50,16 @@ def test_failed_episodes_leave_no_reference():
 
 def test_a_recurrent_policy_gets_sequences_with_the_carry_that_they_started_from():
     env, module = aiming(max_steps=14), GRU(hidden=(2,))
-    recorder, plain = Recorder(env, module, 100), small_es(env, module)
-    params, seeds = jax.jit(recorder.init)(KEY), jax.random.split(KEY, 1)
-    copies = jax.tree.map(lambda x: jnp.stack([x] * 12), params)
-    evaluator = jax.jit(Evaluator(env, recorder, "vmap", False))
-    played = evaluator(recorder.keyed(copies, jax.random.split(KEY, 12)), None, seeds)
+    plain = small_es(env, module)
+    policy, seeds = plain.policy, jax.random.split(KEY, 1)
+    params = jax.jit(policy.init)(KEY)
+    copies = Members.of(policy, jax.tree.map(lambda x: jnp.stack([x] * 12), params))
+    evaluator = make_evaluator(env, policy, "vmap", False, {"windows": Recorder.of(policy, 100)})
+    played = jax.jit(lambda: evaluator.play(copies, None, seeds))()
     alone = jax.jit(plain.evaluator.returns)(params, None, seeds)
     np.testing.assert_allclose(played.total_reward, alone[0], rtol=1e-5)
 
-    kept = jax.tree.map(lambda x: np.asarray(x[:, 0]), played.carry.kept)
+    kept = jax.tree.map(lambda x: np.asarray(x[:, 0]), played.tallies["windows"].kept)
     late = kept.obs[:, 0, 0] == 10
     assert 0 < late.sum() < 12
     np.testing.assert_array_equal(kept.live.sum(1), np.where(late, 4, 10))

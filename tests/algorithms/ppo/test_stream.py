@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from jaxes.envs import make_env
-from jaxes.rollouts.stream import Collector
+from jaxes.rollouts import make_collector
 from tests.algorithms.ppo.probes import Probe, assert_trees_close
 
 ENVS, STEPS = 37, 12
@@ -30,7 +30,7 @@ class Counter:
 
 def collect(env, engine, envs=ENVS, steps=STEPS):
     held = engine == "unrolls"
-    collector = Collector(env, "fused" if held else engine, Counter if held else None, steps)
+    collector = make_collector(env, "fused" if held else engine, Counter if held else None, steps)
     assert (collector.engine.detail == "whole unrolls") == held
 
     def whole(keys):
@@ -89,7 +89,7 @@ def test_the_last_return_is_that_of_the_last_episode_that_finished(collected):
 
 def test_the_engines_agree_on_a_stock_environment():
     env = make_env("CartPole-v1")
-    assert Collector(env, "auto").engine == ("fused", "environment steps and resets")
+    assert make_collector(env, "auto").engine == ("fused", "environment steps and resets")
     *fused, reference = (collect(env, engine, steps=300) for engine in ("fused", "unrolls", "vmap"))
     assert reference[1].outcome.terminated.sum() > ENVS
     assert_trees_close(fused, [reference] * 2, atol=1e-4)
@@ -105,7 +105,7 @@ def test_a_reset_that_cannot_fuse_leaves_the_step_fused_and_runs_only_where_need
             return super().reset(key)
 
     env = Noisy(terminates=lambda state: state.time >= 16 + 15 * state.cue)
-    assert Collector(env, "auto").engine == ("fused", "environment steps")
+    assert make_collector(env, "auto").engine == ("fused", "environment steps")
     _, steps = collect(env, "vmap", envs=64, steps=64)
     jax.effects_barrier()
     ends = steps.outcome.ended.sum(axis=1)
