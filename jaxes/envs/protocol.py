@@ -39,6 +39,10 @@ class BaseEnv(ABC):
         """Those of `args` that change nothing, each with advice for the user."""
         return {}
 
+    def metric_shapes(self) -> dict[str, Any]:
+        """The shapes and dtypes of a step's `Transition.metrics`."""
+        return {}
+
     def __repr__(self) -> str:
         return self.name if self.backend is None else f"{self.name} ({self.backend})"
 
@@ -56,6 +60,12 @@ class Env(BaseEnv):
     @abstractmethod
     def step(self, key: jax.Array, state: Any, action: jax.Array) -> Transition:
         """One step. `key` is fresh for each."""
+
+    def metric_shapes(self) -> dict[str, Any]:
+        def first(key: jax.Array) -> dict[str, Any]:
+            return self.step(key, self.reset(key)[0], blank_action(self)).metrics
+
+        return jax.eval_shape(first, jax.random.key(0))
 
 
 def blank_action(env: Env) -> Any:

@@ -15,6 +15,7 @@ from jaxes.rollouts.callback_errors import callback_errors
 from jaxes.rollouts.choice import make_evaluator
 from jaxes.rollouts.episode import Episode
 from jaxes.rollouts.members import Members
+from jaxes.rollouts.tallies import MetricSums
 from jaxes.settings.algorithm import as_keys
 from jaxes.trees import is_key
 
@@ -28,11 +29,17 @@ class Rollout(NamedTuple):
     last_obs: Any  # [member, episode, ...]
 
 
-class Evaluation(NamedTuple):
+class _Scores(NamedTuple):
     return_mean: float
     return_std: float
     returns: np.ndarray  # [episode]
     lengths: np.ndarray  # [episode]
+
+
+class Evaluation(_Scores):
+    """An agent's scores. It unpacks into the four fields of its base, without `metrics`."""
+
+    metrics: dict[str, np.ndarray]  # the environment's, summed over each episode: [episode, ...]
 
 
 def rollout(
@@ -75,7 +82,8 @@ def evaluate(
     check_count("seed", seed, least=0)
     module = _Key(agent.policy.module)
     view = {"keys": agent.policy.keys, "format": agent.policy.format}
-    fitted, run = _prepare(_Key(env), module, max_steps, engine, agent.stats is not None, **view)
+    with_stats = agent.stats is not None
+    fitted, run = _prepare(_Key(env), module, max_steps, engine, with_stats, True, **view)
     alone = fitted.alone(agent.params)
     _check_population(fitted, alone)
     key = jax.random.fold_in(jax.random.key(seed), _SCORING_STREAM)
@@ -83,7 +91,9 @@ def evaluate(
         played = jax.block_until_ready(run(alone, agent.stats, jax.random.split(key, episodes)))
     returns = np.asarray(played.total_reward[0], np.float64)
     lengths = np.asarray(played.length[0])
-    return Evaluation(float(returns.mean()), float(returns.std()), returns, lengths)
+    result = Evaluation(float(returns.mean()), float(returns.std()), returns, lengths)
+    result.metrics = {name: np.asarray(x[0]) for name, x in played.tallies["metrics"].items()}
+    return result
 
 
 def typed_key(key: jax.Array) -> jax.Array:
@@ -122,13 +132,20 @@ class _Key:
 
 @functools.lru_cache(maxsize=16)
 def _prepare(
-    source: _Key, module: _Key, max_steps: int | None, engine: str, with_stats: bool, **view: Any
+    source: _Key,
+    module: _Key,
+    max_steps: int | None,
+    engine: str,
+    with_stats: bool,
+    with_metrics: bool = False,
+    **view: Any,
 ) -> tuple[Policy, Callable[..., Episode]]:
     """Cached, so that calls in a Python loop compile once."""
     with jax.core.eval_context():
         env = with_horizon(source.value, max_steps)
         fitted = Policy(env, module.value, **view)
-        play = make_evaluator(env, fitted, engine, with_stats).play
+        tallies = {"metrics": MetricSums(env)} if with_metrics else {}
+        play = make_evaluator(env, fitted, engine, with_stats, tallies).play
         return fitted, jax.jit(lambda params, *rest: play(Members.of(fitted, params), *rest))
 
 

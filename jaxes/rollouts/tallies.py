@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import jax.numpy as jnp
 
+from jaxes.envs.protocol import BaseEnv
 from jaxes.policies import Moments, Policy
 
 
@@ -46,3 +48,23 @@ class ObservationMoments(Tally):
 
     def add(self, tally: Moments, step: Step) -> Moments:
         return tally.add(self.policy.measured(step.obs))
+
+
+class MetricSums(Tally):
+    """The sum of each of the environment's metrics. A nested one is named "outer/inner"."""
+
+    reads_metrics = True
+
+    def __init__(self, env: BaseEnv) -> None:
+        self.shapes = _by_name(env.metric_shapes())
+
+    def start(self, obs: Any, key: jax.Array) -> dict[str, jax.Array]:
+        return {name: jnp.zeros(like.shape) for name, like in self.shapes.items()}
+
+    def add(self, tally: dict[str, jax.Array], step: Step) -> dict[str, jax.Array]:
+        return jax.tree.map(jnp.add, tally, _by_name(step.metrics))
+
+
+def _by_name(metrics: dict[str, Any]) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(metrics)
+    return {jax.tree_util.keystr(path, simple=True, separator="/"): x for path, x in leaves}

@@ -40,17 +40,19 @@ class Evaluations(NamedTuple):
 
     made: Any  # [LONGEST_BURST + 1], by how many iterations came before
     returns: Any  # likewise; NaN where one is not finite
+    metrics: dict[str, Any]  # likewise: the environment's, as the mean of the episodes' sums
     best: Arrays  # the agent with the highest return; of equals, the latest
     best_return: Any
 
 
 def run_burst(
     step: Callable[[Arrays], tuple[Arrays, dict[str, jax.Array], Any]],
-    evaluate: Callable[[Arrays], tuple[Arrays, jax.Array]],
+    evaluate: Callable[[Arrays], tuple[Arrays, jax.Array, dict[str, jax.Array]]],
     state: Arrays,
     plan: Plan,
 ) -> tuple[Iterations, Evaluations]:
     """Follow `plan`. `step` gives the next state, its metrics, and whether a successor is due.
+    `evaluate` gives a state's agent, its return, and the environment's metrics.
 
     One program serves every plan, so the bits do not depend on how a run is cut into bursts.
     """
@@ -66,13 +68,16 @@ def run_burst(
     def judge(run: Iterations, past: Evaluations) -> Evaluations:
         # Untied from `past`, XLA would move the evaluation out of its loop, and always run it.
         state, past = jax.lax.optimization_barrier((run.state, past))
-        agent, score = evaluate(state)
+        agent, score, reported = evaluate(state)
         score = jnp.where(jnp.isfinite(score), score, jnp.nan).astype(float)
         better = (score >= past.best_return) | jnp.isnan(past.best_return)
         best = choose(better, (agent, score), (past.best, past.best_return))
-        return Evaluations(
-            past.made.at[run.done].set(True), past.returns.at[run.done].set(score), *best
+        results = jax.tree.map(
+            lambda column, x: column.at[run.done].set(x),
+            (past.made, past.returns, past.metrics),
+            (True, score, reported),
         )
+        return Evaluations(*results, *best)
 
     def goes_on(run: Iterations, until: jax.Array) -> jax.Array:
         return (run.done < jnp.minimum(until, plan.count)) & ~run.failed & ~run.handed_over
@@ -89,13 +94,14 @@ def run_burst(
         more = goes_on(run, plan.count) & ~(judged.best_return >= plan.target_return)
         return more, run.done + jnp.minimum(plan.eval_every, LONGEST_BURST + 1), run, judged
 
-    metrics, agent = jax.eval_shape(step, state)[1], jax.eval_shape(evaluate, state)[0]
+    metrics, (agent, _, names) = jax.eval_shape(step, state)[1], jax.eval_shape(evaluate, state)
     del metrics["all_failed"]
     columns = {name: jnp.zeros(LONGEST_BURST, x.dtype) for name, x in metrics.items()}
     run = Iterations(state, jnp.int32(0), columns, jnp.bool_(False), jnp.bool_(False))
     slots, blank = LONGEST_BURST + 1, jax.tree.map(jnp.zeros_like, agent)
+    reported = {name: jnp.zeros(slots) for name in names}
     judged = Evaluations(
-        jnp.zeros(slots, bool), jnp.zeros(slots), blank, jnp.full((), jnp.nan, float)
+        jnp.zeros(slots, bool), jnp.zeros(slots), reported, blank, jnp.full((), jnp.nan, float)
     )
     start = (jnp.bool_(True), plan.first_evaluation, run, judged)
     return jax.lax.while_loop(lambda carry: carry[0], to_next_evaluation, start)[2:]

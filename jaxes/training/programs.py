@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxes.algorithms.protocol import Algorithm, successor_of
 from jaxes.errors import JaxesError
 from jaxes.policies import Agent
-from jaxes.rollouts import memory
+from jaxes.rollouts import Evaluator, Members, make_evaluator, memory
+from jaxes.rollouts.tallies import MetricSums
 from jaxes.sharding.devices import SHARED
 from jaxes.sharding.messages import is_leader
 from jaxes.storage.arrays import Arrays, check_shapes, from_arrays, to_arrays
@@ -63,7 +65,7 @@ class Programs:
         """An agent's mean return on the episodes that evaluate `seed`'s run."""
         stage = self._stages[0]
         like = jax.eval_shape(stage.algo.agent, stage.like)
-        score = stage.jit(lambda arrays: stage.score(from_arrays(arrays, like), seed))
+        score = stage.jit(lambda arrays: stage.score(from_arrays(arrays, like), seed)[0])
         return float(score(agent))
 
     def check_fit(self, state: Arrays) -> None:
@@ -117,9 +119,9 @@ class _Stage:
             )
 
         def burst(state: Arrays, seed: jax.Array, plan: Plan) -> tuple[Iterations, Evaluations]:
-            def evaluate(arrays: Arrays) -> tuple[Arrays, jax.Array]:
+            def evaluate(arrays: Arrays) -> tuple[Arrays, jax.Array, dict[str, jax.Array]]:
                 agent = self.algo.agent(from_arrays(arrays, self.like))
-                return to_arrays(agent), self.score(agent, seed)
+                return to_arrays(agent), *self.score(agent, seed)
 
             return run_burst(step, evaluate, state, plan)
 
@@ -141,10 +143,32 @@ class _Stage:
         arguments = (np.array(seeds, np.int32), weights)
         return jax.block_until_ready(self._compile(one, *arguments)(*arguments))
 
-    def score(self, agent: Agent, seed: Any) -> jax.Array:
-        """The mean return on the same episodes every time, so that luck favours no agent."""
+    def score(self, agent: Agent, seed: Any) -> tuple[jax.Array, dict[str, jax.Array]]:
+        """The mean return and metrics, on the same episodes every time so that luck cannot vary."""
         key = jax.random.fold_in(jax.random.key(seed), _SELECTION_STREAM)
-        return self.algo.score(agent, jax.random.split(key, self._eval_episodes)).mean()
+        keys, evaluator = jax.random.split(key, self._eval_episodes), self._metric_evaluator
+        if evaluator is None:
+            return self.algo.score(agent, keys).mean(), {}
+
+        def play(params: Any, stats: Any, keys: jax.Array) -> Any:
+            played = evaluator.play(
+                Members.of(agent.policy, agent.policy.alone(params)), stats, keys
+            )
+            scalars = {name: x[0] for name, x in played.tallies["metrics"].items() if x.ndim == 2}
+            return played.total_reward[0], scalars
+
+        return jax.tree.map(jnp.mean, self.algo.devices.map(play, agent.params, agent.stats, keys))
+
+    @functools.cached_property
+    def _metric_evaluator(self) -> Evaluator | None:
+        """For an environment with metrics, which the kernels that train do not compute."""
+        with jax.core.eval_context():
+            algo, sums = self.algo, MetricSums(self.algo.env)
+            if not sums.shapes:
+                return None
+            engine = "vmap" if algo.engine.name == "vmap" else "auto"
+            with_stats = jax.eval_shape(algo.agent, self.like).stats is not None
+            return make_evaluator(algo.env, algo.policy, engine, with_stats, {"metrics": sums})
 
     def jit(self, function: Callable[..., Any]) -> Any:
         """`jax.jit`, with arrays whole on every device, so that any process can read them."""

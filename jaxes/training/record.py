@@ -66,7 +66,8 @@ class Record:
         with self._writing():
             row = metrics.cut_after(self.folder.metrics_file, self.progress.iteration)
             if row and "eval_return" in row and row["iteration"] != self.progress.evaluated_at:
-                del row["eval_return"]  # the final evaluation, of a run that now goes on
+                # It is the final evaluation, of a run that now goes on.
+                row = {k: v for k, v in row.items() if not k.startswith(("eval_return", "eval/"))}
                 metrics.replace_last(self.folder.metrics_file, row)
 
     def begin(self, judged: Evaluations) -> None:
@@ -75,9 +76,7 @@ class Record:
             self._consider(judged)
         row = {"iteration": 0, "env_steps": 0, "seconds": 0.0} | self._label
         # It is written with the first iteration's line, so a run that fails sooner has no log.
-        self._unwritten = [
-            row | dict.fromkeys(_RETURNS) | {"failed": 0, "eval_return": _score(judged)}
-        ]
+        self._unwritten = [row | dict.fromkeys(_RETURNS) | {"failed": 0} | _logged(judged, 0)]
 
     def add(self, run: Iterations, judged: Evaluations, seconds: float) -> list[Row]:
         """Take this seed's part of a burst that lasted `seconds`. Gives the log's new lines."""
@@ -87,7 +86,7 @@ class Record:
         rows = self._count({name: x[: run.done] for name, x in run.metrics.items()}, seconds)
         for after in np.flatnonzero(judged.made):
             row = rows[after - 1]
-            row["eval_return"] = _finite(float(judged.returns[after]))
+            row |= _logged(judged, after)
             self.progress.recent_returns = [*self.progress.recent_returns[-1:], row["eval_return"]]
             self.progress.evaluated_at = row["iteration"]
         self._consider(judged)
@@ -100,7 +99,7 @@ class Record:
     def finish(self, state: Arrays, judged: Evaluations) -> None:
         """Log the final evaluation, which is that of `state`, and save."""
         if self._last_row is not None and "eval_return" not in self._last_row:
-            self._last_row["eval_return"] = _score(judged)
+            self._last_row |= _logged(judged, 0)
             if self.folder is not None:
                 with self._writing():
                     metrics.replace_last(self.folder.metrics_file, self._last_row)
@@ -157,6 +156,12 @@ class Record:
             if self.folder.whole.has_begun():
                 problem += f"; once that is fixed, go on with `{self.folder.resume_command}`"
             raise JaxesError(problem) from error
+
+
+def _logged(judged: Evaluations, after: int | np.integer) -> Row:
+    """The log's keys for the evaluation that came `after` so many of a burst's iterations."""
+    columns = {"eval_return": judged.returns} | {f"eval/{k}": x for k, x in judged.metrics.items()}
+    return {name: _finite(float(column[after])) for name, column in columns.items()}
 
 
 def _score(judged: Evaluations) -> float | None:

@@ -20,7 +20,7 @@ def test_an_evaluation_runs_only_when_it_is_due(seeds):
 
     def evaluate(state):
         x = state["x"]
-        return state, jax.pure_callback(score, x, x, vmap_method="broadcast_all")
+        return state, jax.pure_callback(score, x, x, vmap_method="broadcast_all"), {}
 
     def burst(x, plan):
         return run_burst(step, evaluate, {"x": x}, plan)
