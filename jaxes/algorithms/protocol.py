@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 if TYPE_CHECKING:
     import jax
 
-    from jaxes.envs import Env
+    from jaxes.envs.protocol import BaseEnv
     from jaxes.policies import Agent, Policy
     from jaxes.rollouts import Engine
     from jaxes.settings.algorithm import AlgorithmSettings
@@ -21,7 +21,7 @@ class Algorithm(Protocol):
         """The name, as `--algo` spells it."""
 
     @property
-    def env(self) -> "Env": ...
+    def env(self) -> "BaseEnv": ...
 
     @property
     def policy(self) -> "Policy": ...

@@ -54,6 +54,9 @@ class Env(BaseEnv):
     """
 
     @abstractmethod
+    def with_max_steps(self, max_steps: int) -> "Env": ...
+
+    @abstractmethod
     def reset(self, key: jax.Array) -> tuple[Any, Any]:
         """The first state and observation."""
 

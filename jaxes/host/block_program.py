@@ -28,15 +28,16 @@ def _apart_from_the_caller() -> Iterator[None]:
 def block_program(
     env: HostEnv, player: Player, weights: Any, own: list[bool], slots: int
 ) -> Program:
-    """`weights` are the shapes of (params, stats) of one member; `own` leaves have a member axis.
+    """One step of a block of `slots` simulators.
 
+    `weights` are the shapes of (params, stats) of one member; `own` leaves have a member axis.
     The program loops over the simulators that are still playing. Unlike `jax.vmap`, a loop costs
     nothing for those that have ended, and its bits cannot depend on a block's size or company.
     """
     weight_shapes, weight_tree = jax.tree.flatten(weights)
     obs_tree, playing = jax.tree.structure(env.observation_space), player.shapes()
 
-    def weights_of(member: Any, weights: Any) -> Any:
+    def weights_of(member: Any, weights: Any) -> tuple[Any, Any]:
         pairs = zip(weights, own, strict=True)
         return weight_tree.unflatten(_at(x, member) if is_own else x for x, is_own in pairs)
 
@@ -66,7 +67,7 @@ def block_program(
 
     move = jax.eval_shape(lambda w, now: player.act(*weights_of(0, w), now), weight_shapes, playing)
     idle = jax.tree.map(lambda x: np.zeros((slots, *x.shape), x.dtype), (playing, move))
-    idle = (_seeing(idle[0], None)._replace(ended=np.ones(slots, bool)), idle[1])
+    idle = (_seeing(idle[0], None)._replace(ended=~idle[0].ended), idle[1])
     accounts, account_tree = jax.tree.flatten(idle)
     stacked = [
         jax.ShapeDtypeStruct((slots, *x.shape[1:]) if is_own else x.shape, x.dtype)
@@ -81,7 +82,7 @@ def block_program(
 
 @_apart_from_the_caller()
 def member_program(make: Any, stats: Any, own: list[bool], slots: int) -> bytes:
-    """From the leaves of (`make`, `stats`), and members' numbers, to a block's weights."""
+    """A program that makes a block's weights from members' numbers, `make` and `stats`."""
     leaves, tree = jax.tree.flatten((make, stats))
 
     def weights(*arrays: jax.Array) -> list[jax.Array]:

@@ -17,7 +17,10 @@ from jaxes.trees import choose
 
 
 class HostCollector:
-    """A stream's state is its episode's seed and actions, from which a simulator is rebuilt."""
+    """Streams whose simulators are in the workers.
+
+    A stream's state is its episode's seed and actions, from which a simulator is rebuilt.
+    """
 
     def __init__(self, env: HostEnv, engine: str) -> None:
         self.env, self.engine = env, host_engine(env, engine, "steps")

@@ -72,7 +72,7 @@ def _spec(name: str, /, **args: Any) -> Any:
 
 
 class EnvpoolSimulators:
-    """envpool takes seeds only when it is made, so slots that reset together get a new one."""
+    """Slots in envpool's pools. A pool is seeded only when made, so each reset makes one."""
 
     def __init__(self, name: str, args: dict[str, Any], max_steps: int, **options: Any) -> None:
         self._name, self._args = name, args | options | {"max_episode_steps": max_steps}
@@ -110,7 +110,7 @@ class EnvpoolSimulators:
         )
 
     def render(self, slot: int) -> Any:
-        number, index = self._places[slot]
+        number, index = self._places[slot].tolist()
         return self._pools[number].render(int(index))[0]
 
     def close(self) -> None:

@@ -81,9 +81,9 @@ class WorkerEvaluator(Evaluator):
         if any(map(callable, jax.tree.leaves(members.make))):
             return super().play(members, stats, keys)
         # The workers can make these members, which saves sending their weights.
-        source = jax.tree.map(jnp.asarray, (members.make, stats))
-        maker = member_program(*source, self._is_own, self._slots)
-        return self._share_out(members, keys, jax.tree.leaves(source), maker)
+        make, stats = jax.tree.map(jnp.asarray, (members.make, stats))
+        maker = member_program(make, stats, self._is_own, self._slots)
+        return self._share_out(members, keys, jax.tree.leaves((make, stats)), maker)
 
     def _play_chunk(self, members: Members, stats: RunningStats | None, keys: jax.Array) -> Episode:
         return self._share_out(members, keys, jax.tree.leaves((members.params(), stats)), None)
@@ -91,11 +91,8 @@ class WorkerEvaluator(Evaluator):
     def _share_out(
         self, members: Members, keys: jax.Array, arrays: list[Any], maker: bytes | None
     ) -> Episode:
-        grid, program, is_alone = (
-            (len(members.numbers()), len(keys)),
-            self._program,
-            members.size == 1,
-        )
+        """Send out blocks. `arrays` are the members' weights, or what `maker` makes them from."""
+        grid, program = (len(members.numbers()), len(keys)), self._program
         one = self.player.shapes().so_far
         like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(grid + x.shape, x.dtype), one)
         shapes, tree = jax.tree.flatten((like._replace(last_obs=None), like.last_obs))
@@ -113,7 +110,7 @@ class WorkerEvaluator(Evaluator):
                         x[some] if own else x for x, own in zip(arrays, self._is_own, strict=True)
                     ]
                 # An agent that plays alone is being scored, so it gets a new simulator.
-                slot = 0 if not keeps_state else None if is_alone else numbers[rows[0]]
+                slot = 0 if not keeps_state else None if members.size == 1 else numbers[rows[0]]
                 return (Block(sent, maker, numbers[some], rows - rows[0], seeds, slot),)
 
             work = self._divided(len(numbers), seeds, self._players.workers)

@@ -24,7 +24,10 @@ class History(NamedTuple):
 
 
 class Fleet:
-    """Its methods take a mask, [slot], and leave zeros in the rows of the other slots."""
+    """Simulators divided among the workers, with the history of each one's episode.
+
+    Its methods take a mask, [slot], and leave zeros in the rows of the other slots.
+    """
 
     def __init__(self, env: HostEnv, size: int) -> None:
         self._env, self.size = env, size
@@ -90,6 +93,8 @@ class Fleet:
 
 
 class _Replayer:
+    """The worker's side of a `Fleet`."""
+
     def __init__(self, simulators: Callable[[], Simulators]) -> None:
         self._simulators = simulators()
         self.step, self.close = self._simulators.step, self._simulators.close

@@ -12,7 +12,7 @@ from jaxes.host.worker import beat
 
 
 class GymSimulators:
-    """Unless it may `reuse` them, it makes a new simulator for each episode."""
+    """One gymnasium environment for each slot, made anew for each episode unless `reuse`."""
 
     def __init__(
         self,

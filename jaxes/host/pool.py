@@ -73,6 +73,8 @@ class _Busy:
 
 
 class _Round:
+    """One batch of calls: hand them out, collect the answers, and replace failed workers."""
+
     def __init__(self, resident: Resident, calls: Sequence[Call], pinned: bool) -> None:
         self._resident, self._calls, self._pinned = resident, calls, pinned
         self._waiting = collections.deque(range(len(calls)))

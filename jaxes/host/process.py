@@ -32,6 +32,8 @@ _ENVIRONMENT = dict.fromkeys(_THREAD_COUNTS, "1") | {
 
 
 class Process:
+    """A worker process, with its channel and the numbers of the residents that it holds."""
+
     def __init__(self) -> None:
         ours, theirs = multiprocessing.Pipe()
         lifeline, self._lifeline = os.pipe()

@@ -32,8 +32,9 @@ def host_engine(env: HostEnv, requested: str, work: str) -> Engine:
 
 
 class Remote:
-    """Arrays are [slot, ...]. `start` or `restore` gives a ticket for some simulators.
+    """Traceable calls to a `Fleet`. Arrays are [slot, ...].
 
+    `start` or `restore` gives a ticket, which is a number that names the fleet.
     Each step spends the ticket and gives the next, which keeps XLA from reordering the calls.
     Under `jax.vmap`, the whole batch shares one larger fleet.
     """
@@ -81,7 +82,7 @@ class Remote:
         return ticket, Transition((), self._obs_tree.unflatten(obs), *rest)
 
     def reset(self, ticket: jax.Array, mask: jax.Array, seeds: jax.Array) -> tuple[jax.Array, Any]:
-        """It gives the same ticket back, since a vmapped branch may discard its results."""
+        """New episodes in `mask`. The ticket stays valid: vmap may discard a branch's results."""
 
         def reset(fleet: Fleet, _: np.ndarray, mask: np.ndarray, seeds: np.ndarray) -> Any:
             return fleet.reset(mask, seeds)

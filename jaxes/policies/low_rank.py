@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import ClosedJaxpr, Literal
 
-from jaxes.envs import Env
+from jaxes.envs.protocol import BaseEnv
 from jaxes.errors import JaxesError
 from jaxes.policies.policy import Policy, split_like
 from jaxes.policies.statistics import RunningStats
@@ -27,7 +27,7 @@ class LowRankPolicy(Policy):
 
     member_axes = (None, 0)
 
-    def __init__(self, env: Env, module: Any, rank: int, **options: Any) -> None:
+    def __init__(self, env: BaseEnv, module: Any, rank: int, **options: Any) -> None:
         super().__init__(env, module, **options)
         if not any(x.ndim == 2 for x in jax.tree.leaves(self.param_shapes)):
             raise JaxesError(f"{type(module).__name__} has no dense layer; leave rank out")

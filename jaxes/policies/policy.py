@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxes.envs import Env, make_env
+from jaxes.envs import make_env
+from jaxes.envs.protocol import BaseEnv
 from jaxes.envs.spaces import Box, Discrete, Packed, as_box, zeros
 from jaxes.errors import JaxesError
 from jaxes.policies import actions, observations
@@ -37,7 +38,7 @@ class Policy:
 
     def __init__(
         self,
-        env: Env,
+        env: BaseEnv,
         module: Any,
         outputs: int | None = None,
         *,

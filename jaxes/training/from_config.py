@@ -7,7 +7,8 @@ import jax
 
 from jaxes.algorithms import table
 from jaxes.algorithms.protocol import Algorithm
-from jaxes.envs import Env, make_env, registry
+from jaxes.envs import make_env, registry
+from jaxes.envs.protocol import BaseEnv
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import NETWORKS, Network
 from jaxes.rollouts import ENGINES, with_horizon
@@ -18,7 +19,7 @@ from jaxes.storage.config import Config
 _FLAX_OR_FITTED = {"parent", "name", "outputs"}
 
 
-def build_env(setup: Setup, stored: bool = False) -> Env:
+def build_env(setup: Setup, stored: bool = False) -> BaseEnv:
     """The environment. Only a `stored` run's may have arguments that have no effect."""
     name = registry.resolve_name(setup.env)  # which, unlike `make_env`, never imports a module
     env = registry.build_env(name, setup.env_args) if stored else make_env(name, **setup.env_args)

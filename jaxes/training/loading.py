@@ -4,7 +4,8 @@ from typing import Any
 
 import jax
 
-from jaxes.envs import Env, make_env
+from jaxes.envs import make_env
+from jaxes.envs.protocol import BaseEnv
 from jaxes.errors import JaxesError
 from jaxes.policies import Agent, Policy
 from jaxes.storage import checkpoints
@@ -43,7 +44,7 @@ def best_agent(folder: RunFolder, policy: Any = None, env: Any = None) -> Agent:
     return to_agent(best.agent, Policy(env, policy, keys=keys, format=config.policy_format))
 
 
-def run_env(folder: RunFolder) -> Env:
+def run_env(folder: RunFolder) -> BaseEnv:
     """The run's environment, with its arguments and time limit."""
     _check_stored("env", folder)
     return build_env(folder.config.setup, stored=True)

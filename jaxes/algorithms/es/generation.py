@@ -74,7 +74,8 @@ class ES:
         stats = self.policy.empty_stats() if self.settings.normalize_obs else None
         if agent is not None:
             stats = agent.stats_to_resume(self.settings.normalize_obs)
-        reference = self.random_play and self.random_play.reference(play_key, params, stats)
+        random_play = self.random_play
+        reference = random_play.reference(play_key, params, stats) if random_play else None
         progress = Plateau(jnp.full((), -jnp.inf, float), jnp.int32(0))
         state = ESState(
             jax.random.key_data(run_key), jnp.int32(0), search, stats, reference, progress

@@ -13,7 +13,7 @@ from jaxes.algorithms.ppo.learner import Learner, Metrics
 from jaxes.algorithms.ppo.loss import Experience
 from jaxes.algorithms.ppo.minibatches import check_sizes
 from jaxes.algorithms.ppo.scaling import absorb, moments_of, typical_size
-from jaxes.envs import Env
+from jaxes.envs.protocol import BaseEnv
 from jaxes.policies import Agent, Policy, RunningStats
 from jaxes.rollouts import Engine, Evaluator, memory, typed_key
 from jaxes.rollouts.stream import Collector, Outcome, Steps, Stream
@@ -138,7 +138,7 @@ class PPO:
         return self.learner.devices
 
     @property
-    def env(self) -> Env:
+    def env(self) -> BaseEnv:
         return self.collector.env
 
     @property

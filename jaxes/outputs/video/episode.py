@@ -2,11 +2,11 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from jaxes.errors import JaxesError
 from jaxes.policies import Agent
@@ -58,5 +58,5 @@ class Watched:
                 if move.sound:  # a simulator may not survive NaN
                     after = step(jax.random.fold_in(step_key, length), state, move.action)
                     state, now = after.state, record(now, move, after._replace(state=()))
-                if not move.sound or np.isnan(now.so_far.total_reward):
+                if not move.sound or math.isnan(now.so_far.total_reward):
                     raise JaxesError(f"step {length + 1} is not finite; try another seed")
