@@ -3,11 +3,16 @@
 import collections
 import contextlib
 import copy
+import functools
+import gc
+import io
+import itertools
+import operator
 import pickle
 import random
 import time
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import gymnasium
@@ -19,6 +24,7 @@ from jaxes.host.worker import beat
 
 _LARGEST_ARRAY = 2**20  # values; a larger attribute is taken for constant data
 _PLAIN = (int, float, str, bytes, np.generic, types.NoneType)
+_HOLDERS = (types.MethodType, functools.partial)
 
 
 def probe(make: Callable[[], gymnasium.Env], keep: bool, max_steps: int) -> Resets:
@@ -63,7 +69,7 @@ def _digest(value: Any) -> bytes:
 
 def _values(root: Any) -> Iterator[bytes]:
     """Every number, text and random generator that can be reached from `root`."""
-    waiting, seen = [root], set()
+    waiting, seen = [root], {}
     while waiting:
         x = waiting.pop()
         if isinstance(x, _PLAIN):
@@ -73,16 +79,26 @@ def _values(root: Any) -> Iterator[bytes]:
         elif isinstance(x, np.random.Generator | np.random.RandomState | random.Random):
             yield pickle.dumps(x) if not isinstance(x, random.SystemRandom) else b""
         elif id(x) not in seen:
-            seen.add(id(x))
+            seen[id(x)] = x  # kept alive, so that no other object takes its id
             waiting.extend(_parts(x))
 
 
-def _parts(x: Any) -> Any:
+def _parts(x: Any) -> Iterable[Any]:
+    """The objects that `x` holds, short of modules, code and most classes."""
     if isinstance(x, gymnasium.wrappers.RecordEpisodeStatistics):  # its counts reach only `info`
         return [x.env]
     if isinstance(x, dict):
         return x.values()
     if isinstance(x, list | tuple | set | collections.deque):
         return x
-    is_code = isinstance(x, type | types.ModuleType)
-    return () if is_code else getattr(x, "__dict__", {}).values()
+    if isinstance(x, types.FunctionType):
+        return [x.__closure__, x.__defaults__]
+    if isinstance(x, type | types.ModuleType | io.IOBase):
+        is_env = isinstance(x, type) and issubclass(x, gymnasium.Env)
+        return [v for k, v in vars(x).items() if not k.startswith("__")] if is_env else ()
+    if isinstance(x, Iterator) and not hasattr(x, "__dict__"):
+        place = repr(x) if isinstance(x, itertools.count) else operator.length_hint(x)
+        return [place, *gc.get_referents(x)]
+    if isinstance(x, _HOLDERS) or not hasattr(x, "__dict__"):  # as with `__slots__`
+        return gc.get_referents(x)
+    return [*vars(x).values(), *(type(x).__mro__ if isinstance(x, gymnasium.Env) else ())]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import random
 import time
 
@@ -55,7 +56,34 @@ def hidden_counter():
     return Paying(lambda _: next(hours))
 
 
+class Dateless(Paying):
+    """As `Paying`, with no day counter to give its state away."""
+
+    day = property(lambda self: 0, lambda self, day: None)
+
+
+def late_closure():
+    hours = []
+    return Dateless(lambda _: hours.append(0) or len(hours) > 9)
+
+
+class Counted(Walk):
+    episodes = 0
+
+    def reset(self, **options):
+        Counted.episodes += 1
+        return super().reset(**options)
+
+
+def reading(wages):
+    return Dateless(lambda _: next(wages))
+
+
 KEEPING_STATE = {
+    "a list in a closure": late_closure,
+    "a cycle": lambda: reading(itertools.cycle([0] * 9 + [1] * 9)),
+    "a generator": lambda: reading(hour // 9 for hour in range(99)),
+    "an iterator": lambda: reading(iter([0] * 9 + [1] * 99)),
     "numpy's generator": lambda: Paying(lambda env: env.rng.uniform()),
     "Python's generator": lambda: Paying(lambda env: env.dice.random()),
     "a counter that matters late": lambda: Paying(lambda env: env.day > 5),
@@ -95,6 +123,9 @@ def test_members_meet_the_same_days_and_go_on_to_new_ones():
     ("source", "keeps_state", "reuse"),
     [
         (Walk, False, True),
+        (lambda: Dateless(lambda _: 1), False, True),
+        (Counted, True, True),
+        ("gym:Taxi-v4", False, True),
         (lambda: wrappers.RecordEpisodeStatistics(gymnasium.make("Pendulum-v1")), False, True),
         ("gym:BipedalWalker-v3", False, False),
         (lambda: wrappers.NormalizeReward(gymnasium.make("LunarLander-v3")), True, True),
