@@ -1,7 +1,9 @@
 """`fuse`, and the per-element form of it that rollouts use."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -63,7 +65,10 @@ def _bind(closed: Any, args: list[Any]) -> list[Any]:
 
 
 def _compile(platform: str, closed: Any, args: list[Any]) -> list[Any]:
-    with np.errstate(all="ignore"):  # constants overflow as they would at run time
+    with (
+        _without_collector(),
+        np.errstate(all="ignore"),
+    ):  # constants overflow as they would at run time
         program, captured = lower(closed)
         program, live = optimise(program)
     if (size := live.statements()) > MOST_STATEMENTS:
@@ -73,6 +78,18 @@ def _compile(platform: str, closed: Any, args: list[Any]) -> list[Any]:
     args = [*args, *map(raw_key, captured)]
     kernel = Kernel(program, live, tuple(closed.out_avals))
     return kernel_p.bind(*args, kernel=kernel, grid=Grid((), ((),) * len(args)))
+
+
+@contextlib.contextmanager
+def _without_collector() -> Iterator[None]:
+    """Python's cycle collector would search a growing graph again and again, and free nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _platform() -> str:

@@ -47,7 +47,7 @@ def constant_unless_nan(nodes: Iterable[Node]) -> dict[Node, Any]:
             values[node] = node.attr
         elif operands and None not in operands:
             values[node] = FOLDS[node.op](*operands).astype(node.dtype)
-        elif node.op == "mul" and 0 in operands:
+        elif node.is_zero or (node.op == "mul" and 0 in operands):
             values[node] = node.dtype.type(0)
     return values
 

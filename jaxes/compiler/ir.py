@@ -41,9 +41,10 @@ class Node:
         collected  what the loop `attr[1]` wrote to its collection number `attr[2]`
 
     `scope` is the loop that the node is computed in: the innermost one that it depends on.
+    `is_zero` says that the value is 0 unless it is NaN, as `0 * x` is.
     """
 
-    __slots__ = ("args", "attr", "dtype", "graph", "id", "op", "scope")
+    __slots__ = ("args", "attr", "dtype", "graph", "id", "is_zero", "op", "scope")
     __array_priority__ = 1  # numpy scalars leave arithmetic with a node to the node
 
     def __init__(
@@ -52,6 +53,12 @@ class Node:
         self.graph, self.op, self.dtype = graph, op, dtype
         self.args, self.attr, self.scope = args, attr, scope
         self.id = graph.next_id()
+        if op == "mul":
+            self.is_zero: bool = args[0].is_zero or args[1].is_zero
+        elif op in ("add", "sub", "select"):
+            self.is_zero = args[-2].is_zero and args[-1].is_zero
+        else:
+            self.is_zero = args[0].is_zero if op == "neg" else op == "const" and not attr
 
     def like(self, value: Any) -> Node:
         return value if isinstance(value, Node) else self.graph.const(value, self.dtype)

@@ -1,5 +1,6 @@
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from jax import lax
 
@@ -101,3 +102,14 @@ def test_an_identity_removes_work_and_keeps_the_result(f, gone):
 )
 def test_a_near_miss_of_an_identity_keeps_its_result(f):
     assert_fuses(f, *edge_pairs("float32"))
+
+
+def test_reading_a_table_of_equal_values_gives_a_constant():
+    table = np.float32([[2, row] for row in range(20)])
+
+    def f(i):
+        return tuple(jnp.asarray(table)[i])
+
+    (same,), (differing,) = lower(jax.make_jaxpr(f)(0))[0].outputs
+    assert (same.op, same.attr, differing.op) == ("const", 2, "load")
+    assert_fuses(f, np.arange(-25, 25))

@@ -134,3 +134,28 @@ def test_a_physics_loop_doubles_products_with_a_common_factor_once():
     _, live = optimise(lower(jax.make_jaxpr(f)(normal(SIZE), 0.0))[0])
     assert sum(x.op == "mul" and x.args[1].attr == 2 for x in live.nodes) == 1
     assert_fuses(f, normal(5, SIZE), normal(5), atol=1e-6)
+
+
+def test_sparse_products_are_non_finite_where_dense_ones_are():
+    pattern = np.float32(normal(30, 9) > 1)
+    pattern[:6] = 1
+
+    def f(a, x):
+        sparse = a * pattern
+        return sparse.T @ sparse, sparse @ x, (a > 0).astype(int).T @ pattern.astype(int)
+
+    a, x = with_non_finite(normal(40, 30, 9), 0.003), with_non_finite(normal(40, 9, seed=1), 0.05)
+    assert_fuses(f, a, x, atol=1e-5)
+
+
+def test_a_physics_loop_drops_the_zeros_in_its_solver():
+    def solved(x, _):
+        def iterate(state):
+            return state[0] + 1, jnp.where(x > 0, 0.1 * state[1] + 0 * state[1][RING - 3], 0)
+
+        return lax.while_loop(lambda state: state[0] < 2, iterate, (0, x / (2 + x[0] ** 2)))[1] / 4
+
+    f, x = simulated(solved), normal(4, SIZE)
+    x[1, 3] = np.nan
+    assert zero_products_in_loops(f, x[0], 0.0) == 0
+    assert_fuses(f, x, normal(4), atol=1e-6)

@@ -80,8 +80,8 @@ def _product(patches: Stored, filters: Value) -> Value:
     # Every patch has the same pattern about its corner, so none is copied.
     corners, pattern = graph.data(offsets[:, 0]), graph.data(offsets[0] - offsets[0, 0])
 
-    def read(place: Node, i: Node) -> Node:
-        index = graph.load(corners, 0, place) + graph.load(pattern, 0, i)
+    def read(place: Node, more: int, i: Node) -> Node:
+        index = graph.load(corners, more, place) + graph.load(pattern, 0, i)
         return graph.load(patches.array, 0, index)
 
     return looped_product(read, len(offsets), filters)

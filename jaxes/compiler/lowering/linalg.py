@@ -13,7 +13,7 @@ from jaxes.compiler.lowering.values import Value, each, elements
 
 
 def _less_products(x: Node, row: np.ndarray, column: np.ndarray) -> Node:
-    return x - dot(list(row), list(column)) if len(row) else x
+    return x - dot(row, column) if len(row) else x
 
 
 @rule("cholesky")
@@ -25,8 +25,9 @@ def _cholesky(site: Site, x: np.ndarray) -> Value:
         for j in range(len(a)):
             pivot = _less_products(a[j, j], factor[j, :j], factor[j, :j])
             definite, factor[j, j] = definite & ~(pivot <= 0), pivot.apply("sqrt")
+            inverse = 1 / factor[j, j]
             for i in range(j + 1, len(a)):
-                factor[i, j] = _less_products(a[i, j], factor[i, :j], factor[j, :j]) / factor[j, j]
+                factor[i, j] = _less_products(a[i, j], factor[i, :j], factor[j, :j]) * inverse
         lower = np.tril_indices(len(a))
         factor[lower] = each(lambda ok, v: ok.choose(v, np.nan), elements(definite), factor[lower])
     return result

@@ -1,30 +1,32 @@
 """The rule for matrix products: unrolled when small, and as loops over memory when not."""
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxes.compiler.finiteness import closure, constant_unless_nan, passes_nan_from
 from jaxes.compiler.ir import Collection, Node
 from jaxes.compiler.lowering.elementwise import add, convert, multiply
 from jaxes.compiler.lowering.interpreter import Site, rule
+from jaxes.compiler.lowering.looping import LARGEST_UNROLLED
 from jaxes.compiler.lowering.values import (
     Stored,
     Value,
     each,
     elements,
-    flatten,
     from_nodes,
     rearranged,
     strided,
 )
 
 MOST_UNROLLED_PRODUCTS = 200
-_MOST_SPARSE_PRODUCTS = 10_000
+# Unrolling pays where at most this share of the products remain, up to this many.
+_SPARSE_SHARE = 1 / 2
+_MOST_SPARSE_PRODUCTS = 16_000
 # Enough running sums to hide a multiply-add's latency, and few enough to stay in registers.
-_SUMS_AT_ONCE = 16
+_SUMS_AT_ONCE, _TALLEST_BLOCK = 16, 4
 
 
 @rule("dot_general", takes_stored=True)
@@ -63,9 +65,20 @@ def _matrix(x: Value, number: int) -> Value:
 def _product(a: Value, b: Value) -> Value:
     """[m, k] and [n, k] to [m, n]."""
     (m, k), n = a.shape, b.shape[0]
-    if k == 1 or m * n * k <= MOST_UNROLLED_PRODUCTS or _is_sparse(a, b, m * n * k):
+    if k == 1 or m * n * k <= MOST_UNROLLED_PRODUCTS:
         return unrolled_product(a, b)
-    return _looped(a, b) if n >= m else rearranged(_looped(b, a), np.transpose)
+    zeros = _zeros(a), _zeros(b)
+    # Each of the k terms is an outer product. Those that are mostly zero are unrolled.
+    counts = (~zeros[0]).sum(axis=0) * (~zeros[1]).sum(axis=0)
+    is_sparse = (counts <= _SPARSE_SHARE * m * n) | (counts.sum() <= MOST_UNROLLED_PRODUCTS)
+    if m * n > LARGEST_UNROLLED or counts[is_sparse].sum() > _MOST_SPARSE_PRODUCTS:
+        is_sparse[:] = False
+    parts = [
+        f(*(rearranged(x, lambda array, terms=terms: array[:, terms]) for x in (a, b)))
+        for f, terms in ((_dense, ~is_sparse), (_sparse, is_sparse))
+        if terms.any()
+    ]
+    return parts[0] if len(parts) == 1 else each(add, *parts)
 
 
 def unrolled_product(a: Value, b: Value) -> Value:
@@ -74,52 +87,92 @@ def unrolled_product(a: Value, b: Value) -> Value:
     return from_nodes((dot(row, column) for row in a for column in b), (len(a), len(b)))
 
 
-def dot(row: Sequence[Node], column: Sequence[Node]) -> Node:
-    total = multiply(row[0], column[0])
-    for x, y in zip(row[1:], column[1:], strict=True):
-        total = add(total, multiply(x, y))
-    return total
+def dot(row: Iterable[Node], column: Iterable[Node]) -> Node:
+    return functools.reduce(add, map(multiply, row, column))
 
 
-def _is_sparse(a: Value, b: Value, products: int) -> bool:
-    """Whether few products remain without those by zero, which a physics loop drops if unrolled."""
-    return (
-        products <= _MOST_SPARSE_PRODUCTS
-        and products * _share_not_zero(a) * _share_not_zero(b) <= MOST_UNROLLED_PRODUCTS
-    )
+def _zeros(x: Value) -> np.ndarray:
+    """Which elements are known to be 0 unless they are NaN."""
+    if not isinstance(x, Stored):
+        return np.reshape([node.is_zero for node in x.flat], x.shape)
+    if x.array.op == "data":
+        return np.frombuffer(x.array.attr[1], x.array.dtype)[x.offsets] == 0
+    return np.zeros(x.shape, bool)
 
 
-def _share_not_zero(x: Value) -> float:
-    if isinstance(x, Stored) and x.array.op != "data":
-        return 1
-    nodes = flatten([x])
-    constants = constant_unless_nan(closure(nodes, passes_nan_from))
-    return float(np.mean([constants.get(node) != 0 for node in nodes]))
+def _sparse(a: Value, b: Value) -> Value:
+    """The products with zero are summed apart, in sums that many results share."""
+    a, b = elements(a), elements(b)
+    vectors, k = [*a, *b], a.shape[1]
+    zeros = [sum(x.is_zero << i for i, x in enumerate(vector)) for vector in vectors]  # bit sets
+    nothing = a[0, 0].like(0)
+
+    @functools.cache
+    def zero_times(vector: int, start: int, stop: int, terms: int) -> Node:
+        """The sum of 0 times the elements in `terms`, whose bit 0 stands for `start`."""
+        if not terms:
+            return nothing
+        if stop - start == 1:
+            x = vectors[vector][start]
+            return x if x.is_zero else multiply(x, nothing)
+        half = (stop - start) // 2
+        low = zero_times(vector, start, start + half, terms % (1 << half))
+        return add(low, zero_times(vector, start + half, stop, terms >> half))
+
+    def result(i: int, j: int) -> Node:
+        skipped = zeros[i] | zeros[j]
+        total = add(zero_times(i, 0, k, skipped), zero_times(j, 0, k, skipped))
+        kept = [term for term in range(k) if not skipped >> term & 1]
+        return add(dot(vectors[i][kept], vectors[j][kept]), total) if kept else total
+
+    results = [result(i, len(a) + j) for i, j in np.ndindex(len(a), len(b))]
+    zero_times.cache_clear()
+    return from_nodes(results, (len(a), len(b)))
 
 
-def _looped(a: Value, b: Value) -> Value:
+def _dense(a: Value, b: Value) -> Value:
+    (m, k), n = a.shape, b.shape[0]
+    if m * n * k <= MOST_UNROLLED_PRODUCTS:
+        return unrolled_product(a, b)
+    if n < m:
+        return rearranged(_dense(b, a), np.transpose)
     left = strided(a)
-    return looped_product(lambda row, i: left.read([row, i], [0, 0]), a.shape[0], b)
+    return looped_product(lambda row, more, i: left.read([row, i], [more, 0]), m, b)
 
 
-def looped_product(left: Callable[[Node, Node], Node], m: int, b: Value) -> Value:
-    """[m, n], from `b` [n, k] and a function that reads an element of the other matrix, [m, k]."""
+def looped_product(left: Callable[[Node, int, Node], Node], m: int, b: Value) -> Value:
+    """[m, n], from `b` [n, k] and the other matrix [m, k], whose `[row + more, i]` is `left`."""
     (n, k), right = b.shape, strided(b)
     graph = right.array.graph
-    blocks = -(-n // _SUMS_AT_ONCE)
-    width = -(-n // blocks)
+    # Square blocks need the fewest loads, but leave the result out of order, so it may be copied.
+    down, height = _even_parts(m, _TALLEST_BLOCK if m * n <= LARGEST_UNROLLED else 1)
+    across, width = _even_parts(n, _SUMS_AT_ONCE // height)
 
     def block(number: Node, _: list[Node]) -> tuple[list[Node], list[Collection]]:
         # The last block overlaps the one before it, rather than running past the end.
-        row, column = number / blocks, (number.apply("rem", blocks) * width).apply("min", n - width)
+        row = (number / across * height).apply("min", m - height)
+        column = (number.apply("rem", across) * width).apply("min", n - width)
 
         def accumulate(i: Node, sums: list[Node]) -> tuple[list[Node], list[Collection]]:
-            x = left(row, i)
-            terms = (multiply(x, right.read([column, i], [j, 0])) for j in range(width))
-            return [add(total, term) for total, term in zip(sums, terms, strict=True)], []
+            ys = [right.read([column, i], [j, 0]) for j in range(width)]
+            terms = (multiply(left(row, more, i), y) for more in range(height) for y in ys)
+            return list(map(add, sums, terms)), []
 
-        sums, _ = graph.repeat(k, [graph.const(0, right.array.dtype)] * width, accumulate)
-        return [], [Collection(m * n, row * n + column, sums)]
+        sums, _ = graph.repeat(k, [graph.const(0, right.array.dtype)] * height * width, accumulate)
+        start = row * n + column if height == 1 else number * len(sums)
+        return [], [Collection(m * n if height == 1 else down * across * len(sums), start, sums)]
 
-    _, (result,) = graph.repeat(m * blocks, [], block)
-    return Stored.whole(result, (m, n))
+    _, (blocks,) = graph.repeat(down * across, [], block)
+    if height == 1:
+        return Stored.whole(blocks, (m, n))
+    offsets = np.empty((m, n), int)
+    for number, places in enumerate(np.arange(blocks.attr[0]).reshape(-1, height, width)):
+        row, column = number // across * height, number % across * width
+        offsets[min(row, m - height) :, min(column, n - width) :][:height, :width] = places
+    return Stored(blocks, offsets)
+
+
+def _even_parts(length: int, most: int) -> tuple[int, int]:
+    """How many equal parts of at most `most` cover `length`, and their size."""
+    parts = -(-length // most)
+    return parts, -(-length // parts)

@@ -1,5 +1,6 @@
 """Read and write windows of an array, at positions that may be known only at run time."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +10,7 @@ import numpy as np
 
 from jaxes.compiler.ir import BOOL, I32, Collection, Node
 from jaxes.compiler.lowering.interpreter import Site
-from jaxes.compiler.lowering.values import Stored, Strided, Value, Vast, strided
+from jaxes.compiler.lowering.values import Stored, Value, Vast, strided
 
 # Choosing among this few elements is faster than storing them and gathering one back.
 _MOST_CHOICES = 8
@@ -70,13 +71,19 @@ def _all(first: Node, tests: list[Node]) -> Node:
 
 
 def reader(x: Value, sizes: Sequence[int]) -> Callable[[Start, Sequence[int]], Node]:
-    memory: list[Strided] = []
+    """A function that reads one element of a window of `x`, given its corner and place in it."""
+    memory, known = functools.cache(lambda: strided(x)), _identities(x)
 
     def read(start: Start, within: Sequence[int]) -> Node:
         if _choices(start, x.shape, sizes) > _MOST_CHOICES or isinstance(x, Vast):
-            if not memory:
-                memory.append(strided(x))
-            return memory[0].read(start, within)
+            reach = tuple(
+                slice(i, i + 1 + (0 if index is None else length - size))
+                for index, i, length, size in zip(start, within, x.shape, sizes, strict=True)
+            )
+            # A model often has one value for all its parts, such as every contact's friction.
+            if known is None or (known[reach] != known[tuple(within)]).any():
+                return memory().read(start, within)
+            return _element(x, tuple(within))
         places = list(_positions(start, within, x.shape, sizes))
         found = _element(x, places[0][0])
         for place, tests in places[1:]:
@@ -84,6 +91,15 @@ def reader(x: Value, sizes: Sequence[int]) -> Callable[[Start, Sequence[int]], N
         return found
 
     return read
+
+
+def _identities(x: Value) -> np.ndarray | None:
+    """Numbers that are equal where elements are, unless they are known only at run time."""
+    if isinstance(x, np.ndarray):
+        return np.reshape([node.id for node in x.flat], x.shape)
+    if x.array.op == "data":
+        return np.frombuffer(x.array.attr[1], f"u{x.array.dtype.itemsize}")[x.offsets]
+    return None
 
 
 def _element(x: Value, place: tuple[int, ...]) -> Node:

@@ -51,6 +51,9 @@ class Live:
         for steps in self.order.values():
             steps.sort(key=lambda step: step.id)
 
+    def loops_in(self, scope: Loop) -> list[Loop]:
+        return [step for step in self.order[scope] if isinstance(step, Loop)]
+
     def statements(self) -> int:
         """The size of the code."""
         return sum(_weight(node) for node in self.nodes)

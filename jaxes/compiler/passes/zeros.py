@@ -4,6 +4,9 @@
 sparse axes and inertias make such products up to half of a physics substep. There they become 0,
 and one extra carry, the alarm, turns NaN if one of them would have put a NaN into the loop's state.
 After the loop, the alarm turns every result that depends on those products into NaN.
+A product whose NaN could reach the state only through a `where`, a table or an inner loop raises no
+alarm. It is dropped only if it feeds the physics, and the loop really uses whatever could make its
+other factor non-finite, so that such a value still arrives by that use.
 
 The alarm reads few values, since a finite sum or product shows that all its terms were finite.
 """
@@ -34,23 +37,29 @@ FEWEST_PRODUCTS = 100
 
 
 def drop_zero_products(program: Program, live: Live) -> tuple[Program, Live]:
-    constants, plans = constant_unless_nan(live.nodes), {}
-    for loop in live.carried:
+    constants, plans = constant_unless_nan(live.nodes), dict[Loop, _Plan]()
+    for loop in sorted(live.carried, key=lambda loop: loop.id):  # inner loops first
         if loop.trips and all(node.op == "result" for node in live.exits[loop]):
-            factors = _factors(live, loop, constants)
+            factors = _factors(loop, live.order[loop], constants)
             if len(factors) >= FEWEST_PRODUCTS and (coupled := _coupled(loop, live, factors)):
+                inner = closure([loop], lambda x: [y for y in live.loops_in(x) if y not in plans])
+                steps = (step for scope in inner - {loop} for step in live.order[scope])
+                factors |= _factors(loop, steps, constants)
                 plans[loop] = _Plan(program, live, loop, constants, factors, coupled)
     return tighten_loops(_Dropping(program, live, plans).program()) if plans else (program, live)
 
 
-def _factors(live: Live, loop: Loop, constants: dict[Node, Any]) -> dict[Node, Node]:
-    """Each product with zero that the loop uses, and its other factor."""
+def _factors(
+    loop: Loop, steps: Iterable[Node | Loop], constants: dict[Node, Any]
+) -> dict[Node, Node]:
+    """Each product with zero that these steps of a loop use, and its other factor."""
     factors = {}
-    for node in live.order[loop]:
+    for node in steps:
         for arg in node.args if isinstance(node, Node) else ():
-            if arg.scope is not loop and arg.op != "const" and isfinite(constants.get(arg, nan)):
+            is_hoisted = arg.scope.depth < loop.depth and arg.op != "const"
+            if is_hoisted and isfinite(constants.get(arg, nan)):
                 factors[arg] = arg  # it is computed before the loop, so it can be watched itself
-            elif node in constants and arg not in constants:
+            elif node in constants and arg not in constants and node.op == "mul":
                 factors[node] = arg
     return factors
 
@@ -95,15 +104,20 @@ class _Plan:
         self._origins.update(x for x in inputs if x.op not in ("const", "data"))
 
         # A NaN that `where` may discard must not raise the alarm.
-        fatal = closure(self._next_values(inside), passes_nan_from)
-        fatal &= closure(coupled, lambda x: needs(x) if x.scope.depth >= loop.depth else ())
+        physics = closure(coupled, lambda x: needs(x) if x.scope.depth >= loop.depth else ())
+        fatal = physics & closure(self._next_values(inside), passes_nan_from)
         alarming = closure((factors[x] for x in factors.keys() & fatal), self._terms)
-        self._watch(alarming & self._computed_anyway(program))
+        used = self._computed_anyway(program)
+        self._watch(alarming & used)
         self._spare_carries(alarming)
         self._watch(x for x in alarming & self._doubtful() if x in self._origins)
         self._watch(x for x in alarming & self._doubtful() if not self._terms(x))
-        doubtful = self._doubtful()
-        self.dropped = {x: constants[x] for x, factor in factors.items() if factor not in doubtful}
+        doubtful, hidden = self._doubtful(), self._doubtful(used)
+        self.dropped = {
+            x: constants[x]
+            for x, factor in factors.items()
+            if factor not in (hidden if x in physics else doubtful)
+        }
         self.affected = closure(self.dropped, self._users.__getitem__)
 
     def _terms(self, node: Node) -> Iterable[Node]:
@@ -156,11 +170,15 @@ class _Dropping(Rebuild):
     def __init__(self, old: Program, live: Live, plans: dict[Loop, _Plan]) -> None:
         super().__init__(old, live)
         self.plans = plans
+        self.dropped = {
+            x for loop, plan in plans.items() for x in plan.dropped if x.scope.depth >= loop.depth
+        }
         self._parts: dict[Node, tuple[Node, Node]] = {}  # of a sum: its other terms, and its zeros
 
     def node(self, node: Node) -> Node:
         plan = self.plans.get(node.scope)
-        if plan and node in plan.dropped and any(is_const(x, 0) for x in self.all(node.args)):
+        zeros = sum(is_const(x, 0) for x in self.all(node.args[-2:]))
+        if (zeros and node in self.dropped) or (zeros == 2 and plan and node.op == "select"):
             return self.graph.const(0, node.dtype)
         if plan and node.op == "add" and node.dtype.kind == "f":
             return self._sum(node, plan)
@@ -183,7 +201,7 @@ class _Dropping(Rebuild):
         if loop not in self.plans:
             return super().loop(loop)
         plan, kept = self.plans[loop], sorted(self.live.carried[loop])
-        hoisted = {x: self.new[x] for x in plan.dropped if x.scope is not loop}
+        hoisted = {x: self.new[x] for x in plan.dropped if x.scope.depth < loop.depth}
         watched = sorted(plan.watched, key=lambda x: x.id)
 
         def body(carries: list[Node]) -> tuple[list[Node], list[Collection]]:
