@@ -1,4 +1,4 @@
-"""`fuse`, and the per-element form of it that rollouts use."""
+"""The compiler's entry points: `fuse`, and `as_kernel` for callers that apply `jax.vmap`."""
 
 import contextlib
 import functools
@@ -33,7 +33,7 @@ def fuse(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
 
 
 def as_kernel(f: Callable[..., Any]) -> Callable[..., Any]:
-    """`f`, such that any nest of `jax.vmap` over it is one kernel."""
+    """A compiled `f` for one batch element. Any nest of `jax.vmap` over it runs as one kernel."""
 
     def run(*args: Any, **kwargs: Any) -> Any:
         arrays, rebuild = split_arrays((args, kwargs))

@@ -1,4 +1,4 @@
-"""What crosses into a kernel: arrays do, with keys as raw words; other Python values stay out."""
+"""The split of arguments into arrays, which a kernel takes, and static Python values."""
 
 import functools
 from collections.abc import Callable

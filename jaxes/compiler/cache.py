@@ -15,7 +15,7 @@ _DIGEST_SIZE = 32
 
 
 def cached(build: Callable[[], bytes], *inputs: str) -> bytes:
-    """What `build` makes. `inputs` must hold everything but LLVM's version that affects it."""
+    """The result of `build`, stored under a hash of `inputs` and llvmlite's version."""
     key = hashlib.sha256("\0".join([llvmlite.__version__, *inputs]).encode())
     path = cache_root() / "kernels" / key.hexdigest()
 

@@ -1,4 +1,4 @@
-"""The compiler's one error."""
+"""The error for a function that cannot be compiled."""
 
 from jaxes.errors import JaxesError
 

@@ -76,7 +76,7 @@ def origins_of_non_finite(nodes: Iterable[Node]) -> set[Node]:
 
 
 def _floats_in_order(nodes: Iterable[Node]) -> list[Node]:
-    """With each operand before the nodes that use it."""
+    """The float nodes, with each operand before the nodes that use it."""
     return sorted({x for x in nodes if x.dtype.kind == "f"}, key=lambda x: x.id)
 
 

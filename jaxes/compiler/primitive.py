@@ -68,7 +68,7 @@ def _batch(axis: Any, args: Any, dims: Any, *, kernel: Kernel, grid: Grid) -> tu
 
 
 def _one_at_a_time(args: list[Any], dims: Any, kernel: Kernel, grid: Grid) -> list[Any]:
-    """For a sweep over data sets, which are too large to copy into lanes."""
+    """A loop over the batch, for batched arguments that are too large to copy into lanes."""
 
     def run(own: dict[int, Any]) -> list[Any]:
         return kernel_p.bind(*(own.get(n, x) for n, x in enumerate(args)), kernel=kernel, grid=grid)

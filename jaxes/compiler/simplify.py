@@ -68,12 +68,12 @@ def is_const(node: Node, value: Any) -> bool:
 
 
 def _is_negation(node: Node) -> bool:
-    """Of its last argument. A cross product with a constant axis leaves many a 0 - x."""
+    """Whether `node` is -x or 0 - x. Cross products with a constant axis leave many of these."""
     return node.op == "neg" or (node.op == "sub" and is_const(node.args[0], 0))
 
 
 def _opposite(term: Node) -> Node | None:
-    """Minus a term of a sum, if that takes less work. A zero may come out with either sign."""
+    """`-term`, if that takes fewer operations than `term`. A zero may have either sign."""
     if _is_negation(term):
         return term.args[-1]
     for a, b in (term.args, term.args[::-1]) if term.op == "mul" else ():
@@ -134,7 +134,7 @@ def _or(a: Node, b: Node) -> Node | None:
 
 
 def _implies(equal: Node, close: Node) -> bool:
-    """`jnp.isclose(x, 0)` asks both whether x == 0 and whether |x| <= tolerance."""
+    """Whether these are `x == 0` and `|x| <= tolerance`, which `jnp.isclose(x, 0)` combines."""
     if (equal.op, close.op) != ("eq", "le"):
         return False
     (x, zero), (size, tolerance) = equal.args, close.args

@@ -99,6 +99,7 @@ def _while(
 
 
 def _advance(tests: list[Node], new: Value, old: Value) -> Value:
+    """The rows of `new` whose test holds, and the other rows of `old`."""
     pairs = list(zip(flatten([new]), flatten([old]), strict=True))
     chosen = (tests[i * len(tests) // len(pairs)].choose(*pair) for i, pair in enumerate(pairs))
     return from_nodes(chosen, new.shape)

@@ -124,10 +124,10 @@ def rule(
 
 def lower(closed: Any) -> tuple[Program, list[Any]]:
     """The program, and the constants that it takes after the jaxpr's own arguments."""
-    graph = Graph(simplify, exact_nans=_ranks_nans(closed.jaxpr))
+    graph = Graph(simplify, exact_nans=_ranks_nans(closed))
     try:
         values = run(graph, closed, [_typed(graph, _words(graph, x), x) for x in closed.in_avals])
-        results = [_buffer(var.aval) for var in closed.jaxpr.outvars]
+        results = [_buffer(var.aval) for var in closed.outvars]
         program = Program(graph, graph.arguments, results, _outputs(values))
         return program, [x for x, _ in graph.passed.values()]
     finally:
@@ -154,12 +154,6 @@ def _outputs(values: Sequence[Value]) -> list[list[Node]]:
     return outputs
 
 
-def run(graph: Graph, closed: Any, args: Sequence[Value]) -> list[Value]:
-    jaxpr, values = getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())
-    consts = [_captured(graph, x, var.aval) for var, x in zip(jaxpr.constvars, values, strict=True)]
-    return _evaluate(graph, jaxpr, consts, args)
-
-
 def _captured(graph: Graph, x: Any, aval: Any) -> Value:
     if not isinstance(x, jax.core.Tracer) and math.prod(aval.shape) <= _LARGEST_FOLDED_CONSTANT:
         return constant(graph, x, aval)
@@ -181,9 +175,10 @@ def _typed(graph: Graph, words: Stored, aval: Any) -> Value:
     return RULES["random_wrap"](Site(graph, [], []), words)
 
 
-def _evaluate(
-    graph: Graph, jaxpr: Any, consts: Sequence[Value], args: Sequence[Value]
-) -> list[Value]:
+def run(graph: Graph, jaxpr: Any, args: Sequence[Value]) -> list[Value]:
+    """Lower a jaxpr's equations, and give the values of its outputs."""
+    pairs = zip(jaxpr.constvars, jaxpr.consts, strict=True)
+    consts = [_captured(graph, x, var.aval) for var, x in pairs]
     known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*consts, *args], strict=True))
 
     def read(atom: Any) -> Value:

@@ -40,7 +40,7 @@ def blockwise(f: Callable[..., list[Node]], *values: Value) -> Node:
 
 
 def mapped(f: Callable[..., Node], *values: Value) -> Value:
-    """As `each`, for arrays of any size."""
+    """`f` of each element, with broadcasting: unrolled for small arrays, and else as a loop."""
     shape = np.broadcast_shapes(*(value.shape for value in values))
     if math.prod(shape) <= LARGEST_UNROLLED:
         return each(f, *values)
@@ -49,7 +49,7 @@ def mapped(f: Callable[..., Node], *values: Value) -> Value:
 
 
 def each_in_loop(f: Callable[..., Sequence[Node]], outputs: int, *values: Value) -> list[Value]:
-    """As `each`, for an `f` so long that many copies of it would slow the compilation."""
+    """`f` of each element, for an `f` so long that many copies would slow the compilation."""
     arrays = np.broadcast_arrays(*map(elements, values))
     shape, size = arrays[0].shape, arrays[0].size
     distinct = {

@@ -12,7 +12,7 @@ from jaxes.compiler.lowering.values import Value
 
 
 def _exchanges(n: int) -> Iterator[tuple[int, int]]:
-    """Batcher's merge exchange (Knuth, algorithm 5.2.2M)."""
+    """The pairs that sort `n` items, by Batcher's merge exchange (Knuth, algorithm 5.2.2M)."""
     top = 1 << max((n - 1).bit_length() - 1, 0)
     p = top
     while p:

@@ -44,7 +44,7 @@ def _dot_general(site: Site, a: Value, b: Value, *, dimension_numbers: Any) -> V
 
 
 def promoted(site: Site, *operands: Value) -> list[Value]:
-    """In the result's type, which a product may ask to be wider than theirs."""
+    """The operands converted to the result's type, which may be wider than theirs."""
     return [
         x if aval.dtype == site.dtype else each(lambda node: convert(node, site.dtype), x)
         for x, aval in zip(operands, site.inputs, strict=True)
@@ -52,7 +52,7 @@ def promoted(site: Site, *operands: Value) -> list[Value]:
 
 
 def _as_matrices(x: Value, batch: Sequence[int], contracted: Sequence[int]) -> Value:
-    """[batch, free, contracted]."""
+    """`x` reshaped to the axes [batch, free, contracted]."""
     free = [axis for axis in range(len(x.shape)) if axis not in batch and axis not in contracted]
     shape = [math.prod(x.shape[axis] for axis in part) for part in (batch, free, contracted)]
     return rearranged(x, lambda array: array.transpose(*batch, *free, *contracted).reshape(shape))
@@ -63,7 +63,7 @@ def _matrix(x: Value, number: int) -> Value:
 
 
 def _product(a: Value, b: Value) -> Value:
-    """[m, k] and [n, k] to [m, n]."""
+    """The product [m, n] of `a` [m, k] and the transpose of `b` [n, k]."""
     (m, k), n = a.shape, b.shape[0]
     if k == 1 or m * n * k <= MOST_UNROLLED_PRODUCTS:
         return unrolled_product(a, b)
@@ -82,7 +82,7 @@ def _product(a: Value, b: Value) -> Value:
 
 
 def unrolled_product(a: Value, b: Value) -> Value:
-    """[m, k] and [n, k] to [m, n]."""
+    """The product [m, n] of `a` [m, k] and the transpose of `b` [n, k]."""
     a, b = elements(a), elements(b)
     return from_nodes((dot(row, column) for row in a for column in b), (len(a), len(b)))
 
@@ -101,7 +101,7 @@ def _zeros(x: Value) -> np.ndarray:
 
 
 def _sparse(a: Value, b: Value) -> Value:
-    """The products with zero are summed apart, in sums that many results share."""
+    """An unrolled `_product`. Its terms with a zero go into sums that many results share."""
     a, b = elements(a), elements(b)
     vectors, k = [*a, *b], a.shape[1]
     zeros = [sum(x.is_zero << i for i, x in enumerate(vector)) for vector in vectors]  # bit sets
@@ -141,7 +141,7 @@ def _dense(a: Value, b: Value) -> Value:
 
 
 def looped_product(left: Callable[[Node, int, Node], Node], m: int, b: Value) -> Value:
-    """[m, n], from `b` [n, k] and the other matrix [m, k], whose `[row + more, i]` is `left`."""
+    """`_product` as loops. `left(row, more, i)` reads `a[row + more, i]`, and `a` has `m` rows."""
     (n, k), right = b.shape, strided(b)
     graph = right.array.graph
     # Square blocks need the fewest loads, but leave the result out of order, so it may be copied.

@@ -64,10 +64,8 @@ def _choices(start: Start, shape: Sequence[int], sizes: Sequence[int]) -> int:
     )
 
 
-def _all(first: Node, tests: list[Node]) -> Node:
-    for test in tests:
-        first &= test
-    return first
+def _all(tests: list[Node]) -> Node:
+    return functools.reduce(Node.__and__, tests)
 
 
 def reader(x: Value, sizes: Sequence[int]) -> Callable[[Start, Sequence[int]], Node]:
@@ -87,7 +85,7 @@ def reader(x: Value, sizes: Sequence[int]) -> Callable[[Start, Sequence[int]], N
         places = list(_positions(start, within, x.shape, sizes))
         found = _element(x, places[0][0])
         for place, tests in places[1:]:
-            found = _all(tests[0], tests[1:]).choose(_element(x, place), found)
+            found = _all(tests).choose(_element(x, place), found)
         return found
 
     return read
@@ -124,15 +122,10 @@ def written(x: np.ndarray, writes: list[Write], sizes: Sequence[int], merge: Mer
     result = x.copy()
     for window, within, value in writes:
         for place, tests in _positions(window.start, within, x.shape, sizes):
-            old = result[place]
-            new = (
-                merge(old, value)
-                if callable(merge)
-                else old.apply(merge, value)
-                if merge
-                else value
-            )
-            result[place] = _all(window.inside, tests).choose(new, old)
+            old, new = result[place], value
+            if merge:
+                new = merge(old, value) if callable(merge) else old.apply(merge, value)
+            result[place] = _all([window.inside, *tests]).choose(new, old)
     return result
 
 

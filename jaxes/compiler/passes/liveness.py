@@ -55,7 +55,7 @@ class Live:
         return [step for step in self.order[scope] if isinstance(step, Loop)]
 
     def statements(self) -> int:
-        """The size of the code."""
+        """The number of operations in the code, each counted once however often it runs."""
         return sum(_weight(node) for node in self.nodes)
 
     def cost(self, scope: Loop) -> int:

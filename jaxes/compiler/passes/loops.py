@@ -8,7 +8,7 @@ from jaxes.compiler.simplify import simplify
 
 
 def tighten_loops(program: Program) -> tuple[Program, Live]:
-    """Rebuild the program until nothing more moves. Two things do:
+    """Rebuild the program until these two rewrites change nothing more.
 
     A carry that never changes becomes its first value, which may then fold: a body's mass, say.
     What only the last iteration's result needs is computed once, after the loop: joint angles
@@ -35,6 +35,7 @@ class Rebuild:
         return Program(self.graph, self.old.arguments, self.old.results, outputs)
 
     def steady(self, loop: Loop) -> set[int]:
+        """The numbers of the carries that never change."""
         return {
             i
             for i in self.live.carried[loop] - {0}

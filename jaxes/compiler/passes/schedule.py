@@ -7,7 +7,7 @@ from jaxes.compiler.ir import Loop, Node
 
 
 def depth_first(steps: list[Node | Loop]) -> Iterator[Node | Loop]:
-    """Finish one result before starting the next. Nothing moves past a loop.
+    """`steps`, reordered to finish one result before the next. Nothing moves past a loop.
 
     Array code does each operation for all of a model's bodies before the next, so in its own
     order nearly every value is spilled.

@@ -10,7 +10,7 @@ from jaxes.compiler.passes.liveness import Live, needs
 def varying_nodes(
     live: Live, batched_arguments: Sequence[bool], results: Iterable[Node] = ()
 ) -> set[Node]:
-    """`results` are arrays that the caller reads for every element, whatever they depend on."""
+    """The nodes that depend on a batched argument, or on `results`, which always vary."""
     users = defaultdict(list)
     for node in live.nodes:
         for needed in needs(node):

@@ -148,9 +148,9 @@ class _Plan:
                 self._finite |= closure([node], lambda x: set(self._terms(x)) - self._finite)
 
     def _spare_carries(self, alarming: set[Node]) -> None:
-        """A carry is watched only at the start, if the rest of the state vouches for its updates.
+        """Watch only the first value of each carry whose updates are finite if the state is.
 
-        One that only zeros multiply, such as a joint's angle, is then not computed in the loop.
+        A carry that only zeros multiply, such as a joint's angle, is then not computed in the loop.
         """
         doubtful = self._doubtful(closure(self._next_values(self._finite), self._terms))
         for number, carry in enumerate(self.loop.carries):
@@ -186,7 +186,7 @@ class _Dropping(Rebuild):
         return _doubled_early(new) if plan else new
 
     def _sum(self, node: Node, plan: _Plan) -> Node:
-        """The products that remain are added last, so rows with the same zeros share their sum."""
+        """A sum with its zero products added last, so that rows with the same zeros share them."""
         nothing = self.graph.const(0, node.dtype)
         value = zeros = nothing
         for term in node.args:
