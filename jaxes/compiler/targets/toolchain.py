@@ -11,6 +11,8 @@ from jaxes.compiler.cache import cached
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
 llvm.initialize_native_asmparser()
+# Only GPU code goes through this pass, which takes quadratic time: 33 s of Go1's 40.
+llvm.set_option("", "-opt-disable=slsr")
 
 _library_numbers = itertools.count()
 
