@@ -1,4 +1,4 @@
-"""From a name or the user's object to an `Env`."""
+"""From a name or the user's object to an environment."""
 
 import importlib
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from jaxes.envs.protocol import Env
+from jaxes.envs.protocol import BaseEnv
 from jaxes.errors import JaxesError, unknown_name
 
 
@@ -34,25 +34,25 @@ FAMILIES = {
 SEARCHED_FAMILIES = tuple(prefix for prefix, family in FAMILIES.items() if family.searched)
 
 
-def make_env(source: Any, **env_args: Any) -> Env:
+def make_env(source: Any, **env_args: Any) -> BaseEnv:
     """An environment from a name such as "brax:ant" or "gym:LunarLander-v3", from a gymnax or
     brax object, or from a function that returns a gymnasium environment.
 
     `env_args` set constructor arguments, or the fields of gymnax's `EnvParams`. For gym and
     envpool, `workers` is the number of processes, by default one for each core.
     """
-    if isinstance(source, Env):
+    if isinstance(source, BaseEnv):
         if env_args:
             raise JaxesError(f"{source} is already made; pass {', '.join(env_args)} with its name")
         return source
     env = build_env(after_importing(source), env_args)
-    if env_args and isinstance(env, Env):
+    if env_args and isinstance(env, BaseEnv):
         for name, advice in env.idle_arguments().items():
             raise JaxesError(f"{env.name} argument {name} has no effect; {advice}")
     return env
 
 
-def build_env(source: Any, env_args: dict[str, Any]) -> Env:
+def build_env(source: Any, env_args: dict[str, Any]) -> BaseEnv:
     """Like `make_env`, but arguments without effect pass, since a stored run may have them."""
     if isinstance(source, str):
         family, name = resolve_name(source).split(":", 1)

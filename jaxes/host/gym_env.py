@@ -78,8 +78,6 @@ def from_name(name: str, args: dict[str, Any]) -> HostEnv:
 
 def from_object(source: Any, args: dict[str, Any]) -> HostEnv | None:
     """Takes a function that returns an environment, or an environment's class."""
-    if isinstance(source, HostEnv) and not args:
-        return source
     if isinstance(source, gymnasium.Env | gymnasium.vector.VectorEnv):
         raise JaxesError(
             "each worker makes its own simulators; pass a function that returns one gymnasium "
