@@ -28,7 +28,7 @@ class Kernel:
 
 
 # JAX caches each primitive's result types by its parameters, which would keep every program alive.
-getattr(jax_internals, "weakref_cache_key_types", set()).add(Kernel)
+getattr(jax_internals, "weakref_cache_key_types", set[type]()).add(Kernel)
 
 kernel_p = core.Primitive("fused_kernel")
 kernel_p.multiple_results = True

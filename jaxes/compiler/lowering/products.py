@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -74,7 +75,7 @@ def _product(a: Value, b: Value) -> Value:
     if m * n > LARGEST_UNROLLED or counts[is_sparse].sum() > _MOST_SPARSE_PRODUCTS:
         is_sparse[:] = False
     parts = [
-        f(*(rearranged(x, lambda array, terms=terms: array[:, terms]) for x in (a, b)))
+        f(*(rearranged(x, operator.itemgetter(np.s_[:, terms])) for x in (a, b)))
         for f, terms in ((_dense, ~is_sparse), (_sparse, is_sparse))
         if terms.any()
     ]
