@@ -13,7 +13,7 @@ Arrays = dict[str, Any]
 
 # An array's stored name is fixed: it is its path in the state when it was first stored. A field
 # that has been renamed or moved since has a line here, from its path now to its stored one.
-STORED_AS: dict[str, str] = {}
+STORED_AS = {".plateau": ".progress"}
 
 
 def to_arrays(tree: Any) -> Arrays:

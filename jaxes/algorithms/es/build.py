@@ -1,8 +1,6 @@
 """`jaxes.es`: from the user's arguments to a generation."""
 
-import dataclasses
 import functools
-import numbers
 from typing import Any
 
 import jax
@@ -18,13 +16,14 @@ from jaxes.algorithms.es.reference import RandomPlay, Recorder
 from jaxes.algorithms.es.shaping import SHAPINGS
 from jaxes.algorithms.es.strategy import Strategy
 from jaxes.algorithms.schedules import decaying
-from jaxes.errors import JaxesError, check_choice
+from jaxes.errors import JaxesError, check_names
 from jaxes.policies import MLP, Policy
 from jaxes.policies.low_rank import LowRankPolicy
 from jaxes.rollouts import Tally, choose_devices, make_evaluator, with_horizon
 from jaxes.rollouts.tallies import ObservationMoments
 from jaxes.settings.es import ESSettings
 from jaxes.settings.tuning import tuned_values
+from jaxes.settings.values import is_storable
 
 _ADAM = {"learning_rate", "learning_rate_decay"}
 _ALL_USE = {"population", "episodes", "sigma", "normalize_obs", "chunk", "restarts", "patience"}
@@ -76,8 +75,7 @@ def es(
             may be traced. A setting that the strategy would ignore is an error.
     """
     name, algorithm = find_strategy(strategy)
-    for key in settings:
-        check_choice("setting", key, (field.name for field in dataclasses.fields(ESSettings)))
+    check_names("setting", settings, vars(ESSettings()))
     settings |= {"population": population, "episodes": episodes, "sigma": sigma}
     settings |= {"mutation": mutation, "rank": rank}
     given = {key: value for key, value in settings.items() if value is not None}
@@ -104,7 +102,7 @@ def es(
     if "reference" in tallies:
         random_play = RandomPlay(env, fitted, chosen.references, engine, chosen.normalize_obs)
 
-    custom = [key for key, value in given.items() if not _is_plain(value)]
+    custom = [key for key, value in given.items() if not is_storable(value)]
     custom += ["optimizer"] * (optimizer is not None) + ["strategy"] * (
         name not in strategy_names()
     )
@@ -151,7 +149,7 @@ def _optimizer(chosen: ESSettings, own: Any) -> optax.GradientTransformation:
 
 def _refuse_unused(name: str, used: set[str], chosen: ESSettings, optimizer: Any) -> None:
     defaults = vars(ESSettings())
-    changed = [k for k, v in vars(chosen).items() if not (_is_plain(v) and v == defaults[k])]
+    changed = [k for k, v in vars(chosen).items() if not (is_storable(v) and v == defaults[k])]
     if optimizer is not None:
         if not isinstance(optimizer, optax.GradientTransformation):
             raise JaxesError(
@@ -169,10 +167,3 @@ def _refuse_unused(name: str, used: set[str], chosen: ESSettings, optimizer: Any
         if setting not in used:
             user = _WHO_USES.get(setting, "openai-es")
             raise JaxesError(f"{name} would ignore {setting}; leave it out, or use {user}")
-
-
-def _is_plain(value: Any) -> bool:
-    """Whether a config file can hold it."""
-    if isinstance(value, dict | list | tuple):
-        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, numbers.Real | str)

@@ -43,7 +43,7 @@ class ESState(NamedTuple):
     search: Any  # the strategy's own state
     stats: RunningStats | None
     reference: Reference | None  # for safe mutations
-    progress: Plateau
+    plateau: Plateau
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +76,9 @@ class ES:
             stats = agent.stats_to_resume(self.settings.normalize_obs)
         random_play = self.random_play
         reference = random_play.reference(play_key, params, stats) if random_play else None
-        progress = Plateau(jnp.full((), -jnp.inf, float), jnp.int32(0))
+        plateau = Plateau(jnp.full((), -jnp.inf, float), jnp.int32(0))
         state = ESState(
-            jax.random.key_data(run_key), jnp.int32(0), search, stats, reference, progress
+            jax.random.key_data(run_key), jnp.int32(0), search, stats, reference, plateau
         )
         return cast_like(state, jax.eval_shape(lambda: state))  # no weak types, which would retrace
 
@@ -102,10 +102,10 @@ class ES:
         reference = state.reference and resampled(reference_key, played, state.reference)
 
         metrics = self._metrics(played, fitness)
-        progress = state.progress.update(metrics["return_mean"])
+        plateau = state.plateau.update(metrics["return_mean"])
         if self.settings.restarts:
-            metrics["stalled"] = progress.idle >= self.settings.patience
-        after = ESState(state.key, state.generation + 1, search, stats, reference, progress)
+            metrics["stalled"] = plateau.idle >= self.settings.patience
+        after = ESState(state.key, state.generation + 1, search, stats, reference, plateau)
         return cast_like(after, state), metrics
 
     def agent(self, state: ESState) -> Agent:

@@ -66,7 +66,7 @@ def test_when_all_members_fail_nothing_changes(kind):
     assert metrics["all_failed"]
     assert metrics["failed"] == 16
     assert np.isnan(metrics["return_mean"])
-    assert_trees_equal(after._replace(generation=0, progress=before.progress), before)
+    assert_trees_equal(after._replace(generation=0, plateau=before.plateau), before)
 
 
 @pytest.mark.parametrize("kind", [{"mutation": "sm-g-sum"}, {"rank": 1}], ids=["safe", "low-rank"])
