@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from jaxes.compiler import FuseError as FuseError
     from jaxes.compiler import fuse as fuse
     from jaxes.envs import make_env as make_env
+    from jaxes.envs.robot import Robot as Robot
     from jaxes.errors import JaxesError as JaxesError
     from jaxes.outputs.exporting import export as export
     from jaxes.outputs.plotting import plot as plot
@@ -37,6 +38,7 @@ _HOMES = {
     "GRU": "jaxes.policies",
     "JaxesError": "jaxes.errors",
     "MLP": "jaxes.policies",
+    "Robot": "jaxes.envs.robot",
     "es": "jaxes.algorithms.es",
     "evaluate": "jaxes.rollouts",
     "export": "jaxes.outputs.exporting",

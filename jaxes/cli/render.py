@@ -22,11 +22,15 @@ class Arguments(RunArguments):
     """The longest episode; by default, the run's limit."""
     width: Annotated[int, "PIXELS"] = 480
     """The picture's width."""
+    camera: Annotated[str | None, "NAME"] = None
+    """One of a MuJoCo model's cameras; by default, the picture follows the robot."""
 
 
 def run(arguments: Arguments) -> None:
     if arguments.live == (arguments.out is not None):
         raise JaxesError("give either --out FILE or --live")
+    if arguments.live and arguments.camera is not None:
+        raise JaxesError("--camera is for a file; give --out FILE in place of --live")
     if arguments.out is not None:
         checked_output(arguments.out, VIDEO_TYPES)
     folder = arguments.open()
@@ -41,5 +45,5 @@ def run(arguments: Arguments) -> None:
         last = watch(agent, env, **options)
         print(f"showed {last.step:,} steps, with a return of {last.total_reward:.1f}")
         return
-    video = render(agent, env, arguments.out, **options)
+    video = render(agent, env, arguments.out, camera=arguments.camera, **options)
     print(f"wrote {video.path}: {video.steps:,} steps, with a return of {video.total_reward:.1f}")

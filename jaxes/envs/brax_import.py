@@ -17,7 +17,7 @@ with contextlib.redirect_stdout(io.StringIO()):  # MJX prints that warp is not i
     from brax import envs
     from mujoco import mjx
 
-__all__ = ["envs", "physics", "quietly"]
+__all__ = ["envs", "mjx", "physics", "quietly"]
 
 # Two threads that took turns inside `physics` would restore each other's replacements.
 _ONE_THREAD = threading.RLock()

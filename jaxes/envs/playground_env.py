@@ -9,7 +9,7 @@ from typing import Any
 import jax
 
 from jaxes.envs.arguments import check_arguments
-from jaxes.envs.brax_import import physics
+from jaxes.envs.brax_import import envs, mjx, physics
 from jaxes.envs.physics_env import PhysicsEnv
 from jaxes.envs.protocol import Env
 from jaxes.errors import JaxesError
@@ -59,7 +59,7 @@ def from_object(source: Any, args: dict[str, Any]) -> Env | None:
     name = type(getattr(source, "unwrapped", source)).__name__
     if others := args.keys() - {"randomize"}:
         raise JaxesError(f"{name} is already built; pass {', '.join(others)} to its class")
-    if getattr(getattr(source, "mjx_model", None), "impl", None) in _other_physics():
+    if getattr(getattr(source, "mjx_model", None), "impl", mjx.Impl.JAX) != mjx.Impl.JAX:
         raise JaxesError(f"{name} must use MJX's JAX physics; build it with impl='jax'")
     if any(type(layer).__name__ == "BraxAutoResetWrapper" for layer in _layers(source)):
         raise JaxesError(f"jaxes batches and resets {name} itself; pass it without those wrappers")
@@ -70,11 +70,10 @@ def from_object(source: Any, args: dict[str, Any]) -> Env | None:
 
 def _wrap(stock: Any, name: str, args: dict[str, Any], randomize: Any) -> PhysicsEnv:
     config = getattr(stock, "_config", {})
-    steps = config.get("episode_length", _USUAL_EPISODE_LENGTH)
-    if (repeat := config.get("action_repeat", 1)) > 1:
-        from brax.envs.wrappers.training import EpisodeWrapper
-
-        stock, steps = EpisodeWrapper(stock, 2**31 - 1, repeat), -(-steps // repeat)
+    repeat = config.get("action_repeat", 1)
+    steps = -(-config.get("episode_length", _USUAL_EPISODE_LENGTH) // repeat)
+    if repeat > 1:
+        stock = envs.training.EpisodeWrapper(stock, 2**31 - 1, repeat)
     return PhysicsEnv(stock, f"playground:{name}", args, steps, randomize or None)
 
 
@@ -82,15 +81,9 @@ def _layers(env: Any) -> list[Any]:
     return [env, *_layers(env.env)] if "env" in vars(env) else [env]
 
 
-def _other_physics() -> set[Any]:
-    from mujoco import mjx
-
-    return set(mjx.Impl) - {mjx.Impl.JAX}
-
-
 def _flat(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """{"a": {"b": 1}} as {"a.b": 1}, which is how Playground takes overrides."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in config.items():
         is_table = isinstance(value, dict)
         flat |= _flat(value, f"{prefix}{name}.") if is_table else {prefix + name: value}

@@ -55,6 +55,10 @@ def widened(x):
     return x.astype(jnp.float64) if getattr(x, "dtype", None) == jnp.float32 else x
 
 
+def with_wide_geom_ids(path, x):
+    return x.astype(jnp.int64) if "contact.geom" in jax.tree_util.keystr(path) else x
+
+
 def with_one_non_finite(inputs):
     """NaN or infinity in one float of each row."""
     leaves, structure = jax.tree.flatten(inputs)
@@ -76,7 +80,7 @@ def step_errors(name, **env_args):
     inputs = real_states(env, 512, 60)
 
     def outcome(key, state, action):
-        if env.family == "brax":
+        if env.family != "gymnax":
             with physics():
                 after = env.stock.step(state.stock, action)
             return jnp.append(after.obs, after.reward)
@@ -95,6 +99,9 @@ def step_errors(name, **env_args):
         wide = jax.tree.map(widened, inputs)
         if env.family == "brax":
             env.stock.sys = jax.tree.map(widened, env.stock.sys)
+        if env.family == "playground":
+            env.stock._mjx_model = jax.tree.map(widened, env.stock.mjx_model)
+            wide = jax.tree.map_with_path(with_wide_geom_ids, wide)
         exact = np.asarray(jax.jit(jax.vmap(outcome))(*wide))
     assert (fused.dtype, exact.dtype) == (np.float32, np.float64)
     return np.abs(np.asarray(fused) - exact), np.abs(np.asarray(single) - exact)
@@ -118,6 +125,10 @@ def test_the_error_is_within_four_times_that_of_vmap(name):
 )
 def test_other_back_ends_are_as_accurate(name, backend):
     assert_as_accurate_as_vmap(*step_errors(name, backend=backend))
+
+
+def test_mjx_with_contacts_is_as_accurate():
+    assert_as_accurate_as_vmap(*step_errors("playground:HopperHop"))
 
 
 @pytest.mark.parametrize("name", [*OTHER_GYMNAX, "CartPole-v1", "brax:fast", "brax:reacher"])

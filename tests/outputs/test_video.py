@@ -9,6 +9,7 @@ from PIL import Image, ImageSequence
 
 import jaxes
 from tests.outputs.agents import random_agent
+from tests.robots import SLIDER
 
 NETWORK = jaxes.MLP(hidden=())
 
@@ -68,6 +69,24 @@ def test_brax_draws_without_a_display(tmp_path, monkeypatch, pendulum):
     frames = gif_frames(jaxes.render(*pendulum, tmp_path / "a.gif", max_steps=9, width=96).path)
     assert frames[0].std() > 5
     assert abs(frames[0] - frames[-1]).max() > 20
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("EGL"), reason="OpenGL (EGL) is not installed")
+def test_a_robot_fills_the_frame_unless_a_camera_is_named(tmp_path, monkeypatch):
+    monkeypatch.delenv("MUJOCO_GL", raising=False)
+    rolling = SLIDER.replace("</mujoco>", '<keyframe><key qvel="1"/></keyframe></mujoco>')
+    env = jaxes.Robot(rolling, lambda data: 0.0, max_steps=40)
+    agent = random_agent(env, NETWORK)
+
+    def heights(**options):
+        video = jaxes.render(agent, env, tmp_path / "a.gif", width=96, **options)
+        return (gif_frames(video.path) > 10).any(axis=2).mean(axis=1)
+
+    assert heights().min() > 0.3
+    assert heights()[0] > 0.75
+    assert 0 < heights(camera="far").max() < 0.1
+    with pytest.raises(jaxes.JaxesError, match="far"):
+        heights(camera="fra")
 
 
 def test_without_opengl_brax_still_has_its_page(tmp_path, monkeypatch, pendulum):

@@ -20,8 +20,10 @@ def trial_fault(compile_kernel: Compile, platform: str) -> str | None:
     # The caller is tracing. A new thread is outside every trace, mesh and setting of the caller's.
     with ThreadPoolExecutor(1) as thread:
         error = thread.submit(_try_devices, compile_kernel, platform).exception()
-    if error is None or isinstance(error, FuseError):
-        return error and str(error)
+    if error is None:
+        return None
+    if isinstance(error, FuseError):
+        return str(error)
     cause = str(error).strip().partition("\n")[0]
     return f"a trial kernel failed on this machine: {type(error).__name__}: {cause}"
 

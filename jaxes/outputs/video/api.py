@@ -11,17 +11,20 @@ from typing import Any, NamedTuple
 import imageio_ffmpeg
 from PIL import Image
 
-from jaxes.errors import JaxesError, check_count
+from jaxes.errors import JaxesError, check_choice, check_count
 from jaxes.outputs.files import VIDEO_TYPES, PathLike, checked_output, replacing
 from jaxes.outputs.video.episode import Watched
 from jaxes.policies import Agent
 from jaxes.rollouts import with_horizon
 
 # Each module has `seconds_per_step(env)`, and `painter(env, width)`: a context that gives a
-# function from a `Moment` to pixels, [height, width, 3]. It may have a `simulator` for `Watched`.
+# function from a `Moment` to pixels, [height, width, 3]. It may have a `simulator` for `Watched`,
+# and `cameras(env)`, one of which `painter` then takes too.
 _FAMILIES = {
     "gymnax": "jaxes.outputs.video.gymnax_frames",
-    "brax": "jaxes.outputs.video.brax_frames",
+    "brax": "jaxes.outputs.video.mujoco_frames",
+    "playground": "jaxes.outputs.video.mujoco_frames",
+    "robot": "jaxes.outputs.video.mujoco_frames",
     "gym": "jaxes.outputs.video.host_frames",
     "envpool": "jaxes.outputs.video.host_frames",
 }
@@ -43,25 +46,34 @@ def render(
     seed: int = 0,
     max_steps: int | None = None,
     width: int = 480,
+    camera: str | None = None,
 ) -> Video:
-    """Write one episode to `out`: an .mp4 or .gif, or for brax an .html page with its 3D viewer."""
+    """Write one episode to `out`: an .mp4 or .gif, or for brax an .html page with its 3D viewer.
+
+    `camera` names one of a MuJoCo model's own. By default the picture follows the robot.
+    """
     path = checked_output(out, VIDEO_TYPES)
     check_count("seed", seed, least=0)
     if width not in range(_WIDTHS[0], _WIDTHS[1] + 1):
         raise JaxesError(f"width must be from {_WIDTHS[0]} to {_WIDTHS[1]} pixels, not {width!r}")
     env = with_horizon(env, max_steps)
     family = importlib.import_module(_FAMILIES[env.family])
+    if camera is not None and (path.suffix == ".html" or not hasattr(family, "cameras")):
+        raise JaxesError("only an .mp4 or .gif of a MuJoCo model has cameras; leave camera out")
+    if camera is not None:
+        check_choice("camera", camera, family.cameras(env))
+    view = () if camera is None else (camera,)
     episode = Watched(agent, env, seed, getattr(family, "simulator", None))
     with replacing(path) as partial:
         if partial.suffix != ".html":
             step_seconds = family.seconds_per_step(env)
             stride = max(1, -int(-_SHORTEST_FRAME // step_seconds))
-            with family.painter(env, width) as paint:
+            with family.painter(env, width, *view) as paint:
                 moments = (moment for moment in episode if moment.step % stride == 0)
                 frames = (_resized(paint(moment), width) for moment in moments)
                 write = _write_gif if partial.suffix == ".gif" else _write_mp4
                 write(partial, frames, stride * step_seconds)
-        elif hasattr(family, "page"):
+        elif env.family == "brax":
             partial.write_text(family.page(env, episode), encoding="utf-8")
         else:
             raise JaxesError(f"only brax has an HTML viewer; render {env.name} to .mp4 or .gif")

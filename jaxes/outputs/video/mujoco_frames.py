@@ -1,4 +1,4 @@
-"""Frames of brax's environments, drawn off screen by MuJoCo, and brax's HTML viewer."""
+"""Frames of MuJoCo models, drawn off screen, and brax's HTML viewer."""
 
 import contextlib
 import copy
@@ -11,37 +11,51 @@ import mujoco
 import numpy as np
 
 from jaxes.errors import JaxesError
+from jaxes.outputs.video.camera import Camera
 from jaxes.outputs.video.episode import Moment
 
 
 def seconds_per_step(env: Any) -> float:
-    _system(env)
-    return float(env.stock.dt)
+    _model(env)
+    return float(env.stock.dt * getattr(env.stock, "action_repeat", 1))
+
+
+def cameras(env: Any) -> list[str]:
+    model = _model(env)
+    return [model.camera(number).name for number in range(model.ncam)]
 
 
 def page(env: Any, episode: Iterable[Moment]) -> str:
     from brax.io import html
 
-    system = _system(env).tree_replace({"opt.timestep": env.stock.dt})
+    _model(env)
+    system = env.stock.sys.tree_replace({"opt.timestep": env.stock.dt})
     states = [moment.state.stock.pipeline_state for moment in episode]
     return str(html.render(system, states, height="100vh", colab=False))
 
 
 @contextlib.contextmanager
-def painter(env: Any, width: int) -> Iterator[Callable[[Moment], np.ndarray]]:
+def painter(
+    env: Any, width: int, camera_name: str | None = None
+) -> Iterator[Callable[[Moment], np.ndarray]]:
     """`mujoco.Renderer` would do, but it fixes its OpenGL platform when mujoco is imported."""
-    model, height = _staged(_system(env).mj_model, width), 3 * width // 4
+    model, height = _staged(_model(env), width, env.family == "brax"), 3 * width // 4
     data, scene = mujoco.MjData(model), mujoco.MjvScene(model, maxgeom=model.ngeom + 1000)
     scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
-    camera, view = _camera(model), mujoco.MjrRect(0, 0, width, height)
+    camera, view = Camera(model, camera_name), mujoco.MjrRect(0, 0, width, height)
 
     def paint(moment: Moment) -> np.ndarray:
-        data.qpos = moment.state.stock.pipeline_state.q
+        stock = moment.state.stock
+        if env.family == "brax":
+            data.qpos = stock.pipeline_state.q
+        else:
+            for name in ("qpos", "mocap_pos", "mocap_quat"):
+                setattr(data, name, getattr(stock.data, name))
         mujoco.mj_fwdPosition(model, data)
-        if _roams(model):
-            camera.lookat[:2] = data.light_xpos[:, :2] = data.subtree_com[1, :2]
-        everything = mujoco.mjtCatBit.mjCAT_ALL
-        mujoco.mjv_updateScene(model, data, mujoco.MjvOption(), None, camera, everything, scene)
+        seen, everything = camera.following(data), mujoco.mjtCatBit.mjCAT_ALL
+        if env.family == "brax" and _roams(model):
+            data.light_xpos[:, :2] = data.subtree_com[1, :2]
+        mujoco.mjv_updateScene(model, data, mujoco.MjvOption(), None, seen, everything, scene)
         mujoco.mjr_render(view, scene, context)
         pixels = np.empty((height, width, 3), np.uint8)
         mujoco.mjr_readPixels(pixels, None, view, context)
@@ -55,21 +69,21 @@ def painter(env: Any, width: int) -> Iterator[Callable[[Moment], np.ndarray]]:
         yield paint
 
 
-def _system(env: Any) -> Any:
-    system = getattr(env.stock, "sys", None)
-    if getattr(system, "mj_model", None) is None:
+def _model(env: Any) -> Any:
+    model = getattr(getattr(env.stock, "sys", env.stock), "mj_model", None)
+    if model is None:
         raise JaxesError(f"{env.name} has no bodies to draw; `jaxes eval` gives its score")
-    return system
+    return model
 
 
-def _staged(stock: Any, width: int) -> Any:
+def _staged(stock: Any, width: int, is_brax: bool) -> Any:
     """A copy of the model that is cheap to draw, on a floor that a fast runner cannot leave."""
     model = copy.copy(stock)
     model.vis.global_.offwidth = model.vis.global_.offheight = width
     model.vis.quality.shadowsize, model.vis.quality.offsamples = 1024, 4
     model.vis.quality.numslices, model.vis.quality.numstacks = 16, 8
     model.vis.headlight.ambient = 0.3
-    if _roams(model):
+    if is_brax and _roams(model):
         model.vis.map.shadowclip = 3 / model.stat.extent
         model.light_pos[:, 2] = 4
         for floor in np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE):
@@ -93,14 +107,6 @@ def _roams(model: Any) -> bool:
     return bool((model.cam_mode == mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM).any())
 
 
-def _camera(model: Any) -> Any:
-    camera = mujoco.MjvCamera()
-    mujoco.mjv_defaultFreeCamera(model, camera)
-    if _roams(model):
-        camera.distance, camera.elevation, camera.lookat[2] = 4, -20, 0.7
-    return camera
-
-
 def _open_gl(width: int, height: int) -> Any:
     """A current context. On Linux it is EGL's, which needs no display, unless MUJOCO_GL is set."""
     try:
@@ -112,7 +118,7 @@ def _open_gl(width: int, height: int) -> Any:
         context.make_current()
     except (ImportError, AttributeError, RuntimeError, OSError) as error:
         raise JaxesError(
-            "a brax video needs OpenGL, which did not start; install it (on Debian or Ubuntu, "
-            "`apt install libegl1 libgl1 libgl1-mesa-dri`), or render to .html, which needs none"
+            "this video needs OpenGL, which did not start; install it (on Debian or Ubuntu, "
+            "`apt install libegl1 libgl1 libgl1-mesa-dri`), or render brax to .html"
         ) from error
     return context
