@@ -6,10 +6,10 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import cma, engines, es, host, low_rank, ppo, report
+from benchmarks import cma, engines, es, host, low_rank, ppo, report, robots
 from benchmarks.harness import measure
 
-SUITES = [es, cma, low_rank, ppo, host, engines]
+SUITES = [es, cma, low_rank, ppo, host, engines, robots]
 
 
 def main() -> None:

@@ -5,8 +5,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-_MARGIN = 1.15  # the picture's height over that of the sphere around the robot
-_PULL = 0.3  # the share of the way to the robot that the camera moves in a frame
+_MARGIN = 1.05  # the picture's height over that of the sphere around the robot
+_PULL = 0.5  # the share of the way to the robot that the camera moves in a frame
 
 
 class Camera:
