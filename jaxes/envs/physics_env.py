@@ -1,7 +1,6 @@
 """Environments in the style that brax and MuJoCo Playground share."""
 
 import contextlib
-import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -33,7 +32,7 @@ class PhysicsEnv(Env):
     reset draws a new physics model, which replaces the attribute `model_attribute` of `stock`.
     """
 
-    model_attribute = "_mjx_model"
+    model_attribute, is_custom = "_mjx_model", False
 
     def __init__(
         self,
@@ -77,11 +76,6 @@ class PhysicsEnv(Env):
             time >= self.max_steps,
             dict(getattr(stock, "metrics", {})),
         )
-
-    def with_max_steps(self, max_steps: int) -> Env:
-        other = copy.copy(self)
-        other.max_steps = max_steps
-        return other
 
     def _stock_reset(self, key: jax.Array) -> tuple[Any, Any]:
         with physics():

@@ -1,5 +1,6 @@
 """The interface between an environment family and the rest of jaxes."""
 
+import copy
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -50,11 +51,20 @@ class BaseEnv(ABC):
 class Env(BaseEnv):
     """Pure functions of one episode. `jax.vmap` or `jaxes.fuse` makes a batch of them.
 
-    `step` never resets, and its state has the shapes and dtypes of `reset`'s.
+    `step` never resets, and its state has the shapes and dtypes of `reset`'s. A subclass needs
+    only those two, its spaces and `max_steps`.
     """
 
-    @abstractmethod
-    def with_max_steps(self, max_steps: int) -> "Env": ...
+    family, is_custom, args = "custom", True, {}
+
+    def __init_subclass__(cls) -> None:
+        if not hasattr(cls, "name"):
+            cls.name = f"{cls.family}:{cls.__name__}"
+
+    def with_max_steps(self, max_steps: int) -> "Env":
+        other = copy.copy(self)
+        other.max_steps = max_steps
+        return other
 
     @abstractmethod
     def reset(self, key: jax.Array) -> tuple[Any, Any]:

@@ -57,6 +57,10 @@ def render(
     if width not in range(_WIDTHS[0], _WIDTHS[1] + 1):
         raise JaxesError(f"width must be from {_WIDTHS[0]} to {_WIDTHS[1]} pixels, not {width!r}")
     env = with_horizon(env, max_steps)
+    if env.family not in _FAMILIES:
+        raise JaxesError(
+            f"jaxes cannot draw {env.name}; play it with agent.act, and draw its states"
+        )
     family = importlib.import_module(_FAMILIES[env.family])
     if camera is not None and (path.suffix == ".html" or not hasattr(family, "cameras")):
         raise JaxesError("only an .mp4 or .gif of a MuJoCo model has cameras; leave camera out")
