@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import operator
 from typing import Any
 
 import gymnax
@@ -18,8 +19,11 @@ from jaxes.envs.spaces import Box, Discrete, Space
 from jaxes.envs.steady import as_scalar, cast_like, steady_types
 from jaxes.errors import JaxesError, check_count
 
-# A field that is never read, and the one that is read in its place.
-_READ_INSTEAD = {"masscart": "total_mass"}
+# CartPole's fields that follow from others, though gymnax does not compute them.
+_DERIVED = {
+    "total_mass": (operator.add, "masscart", "masspole"),
+    "polemass_length": (operator.mul, "masspole", "length"),
+}
 
 
 def names() -> list[str]:
@@ -106,22 +110,22 @@ class GymnaxEnv(Env):
             stock, params, self.name.removeprefix("gymnax:"), self.args, self.is_custom
         )
 
+    def implied_arguments(self) -> dict[str, Any]:
+        return _derived(self.params, self.args)
+
     def idle_arguments(self) -> dict[str, str]:
         fields = _fields(self.params)
         idle = [name for name in self.args if name in fields and not self._reads(name)]
         read = [name for name in fields if idle and self._reads(name)]
-        return {
-            name: f"set {_READ_INSTEAD[name]} instead"
-            if _READ_INSTEAD.get(name) in read
-            else f"the fields that have one are {', '.join(read) or 'none'}"
-            for name in idle
-        }
+        return dict.fromkeys(idle, f"the fields that have one are {', '.join(read) or 'none'}")
 
     def _reads(self, field: str) -> bool:
         """Whether a field of the parameters can affect a space, or any step's outcome."""
 
         def outcomes(value: jax.Array, key: jax.Array, action: Any) -> Any:
-            params = _replace(self.params, **{field: value})
+            params = _replace(
+                self.params, **{field: value}, **_derived(self.params, {field: value})
+            )
             with jax.ensure_compile_time_eval():
                 _convert(self.stock.observation_space(params))
                 _convert(self.stock.action_space(params))
@@ -161,6 +165,16 @@ class GymnaxEnv(Env):
 def _fields(params: Any) -> dict[str, Any]:
     fields = dataclasses.fields(params) if dataclasses.is_dataclass(params) else ()
     return {field.name: getattr(params, field.name) for field in fields}
+
+
+def _derived(params: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """The fields that follow from `given` ones, and are not given themselves."""
+    values = _fields(params) | given
+    return {
+        name: combine(values[a], values[b])
+        for name, (combine, a, b) in _DERIVED.items()
+        if {name, a, b} <= values.keys() and name not in given and (a in given or b in given)
+    }
 
 
 def _replace(params: Any, **fields: Any) -> Any:

@@ -36,6 +36,10 @@ class BaseEnv(ABC):
     def with_max_steps(self, max_steps: int) -> "BaseEnv":
         """The same environment with another time limit."""
 
+    def implied_arguments(self) -> dict[str, Any]:
+        """The further arguments without which some of `args` would not take their whole effect."""
+        return {}
+
     def idle_arguments(self) -> dict[str, str]:
         """Those of `args` that change nothing, each with advice for the user."""
         return {}

@@ -46,14 +46,14 @@ def make_env(source: Any, **env_args: Any) -> BaseEnv:
             raise JaxesError(f"{source} is already made; pass {', '.join(env_args)} with its name")
         return source
     env = build_env(after_importing(source), env_args)
-    if env_args and isinstance(env, BaseEnv):
-        for name, advice in env.idle_arguments().items():
-            raise JaxesError(f"{env.name} argument {name} has no effect; {advice}")
-    return env
+    for name, advice in env.idle_arguments().items():
+        raise JaxesError(f"{env.name} argument {name} has no effect; {advice}")
+    implied = env.implied_arguments()
+    return build_env(source, env_args | implied) if implied else env
 
 
 def build_env(source: Any, env_args: dict[str, Any]) -> BaseEnv:
-    """Like `make_env`, but arguments without effect pass, since a stored run may have them."""
+    """Like `make_env`, but with the arguments just as given, since a stored run had them so."""
     if isinstance(source, str):
         family, name = resolve_name(source).split(":", 1)
         return _family(family).from_name(name, env_args)

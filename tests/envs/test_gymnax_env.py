@@ -56,12 +56,27 @@ def test_dict_spaces():
 
 
 def test_a_field_that_nothing_reads_is_refused():
-    with pytest.raises(jaxes.JaxesError, match="masscart has no effect; set total_mass instead"):
-        jaxes.make_env("CartPole-v1", masscart=100)
     with pytest.raises(jaxes.JaxesError, match=r"colour has no effect.* are max_steps.*, delay$"):
         jaxes.make_env((Delayed(), DelayedParams()), colour=3)
     jaxes.make_env((Delayed(), DelayedParams()), delay=3.0, max_steps_in_episode=5)
-    assert build_env("CartPole-v1", {"masscart": 100}).max_steps == 500  # for stored runs
+    assert build_env((Delayed(), DelayedParams()), {"colour": 3}).args  # for stored runs
+
+
+@pytest.mark.parametrize(
+    ("args", "total_mass", "polemass_length"),
+    [
+        ({"masscart": 100}, 100.1, 0.05),
+        ({"length": 2}, 1.1, 0.2),
+        ({"masspole": 3, "length": 2}, 4, 6),
+        ({"masspole": 3, "total_mass": 9}, 9, 1.5),
+    ],
+)
+def test_cartpoles_masses_and_length_take_their_whole_effect(args, total_mass, polemass_length):
+    env = jaxes.make_env("CartPole-v1", **args)
+    for params in (env.params, build_env(env.name, env.args).params):  # as a run stores it
+        assert params.total_mass == pytest.approx(total_mass)
+        assert params.polemass_length == pytest.approx(polemass_length)
+    assert build_env("CartPole-v1", args).params.polemass_length == 0.05  # as older runs did
 
 
 @struct.dataclass

@@ -51,7 +51,7 @@ def test_format_1_knows_no_settings_so_its_best_agent_is_scored_again(tmp_path):
 
 
 def test_a_stored_run_may_have_an_argument_that_a_new_one_may_not(tmp_path):
-    env = registry.build_env("CartPole-v1", {"masscart": 100})
+    env = registry.build_env("brax:fast", {"n_frames": 4})
     jaxes.train(jaxes.es(env, population=2, max_steps=2, engine="vmap"), 1, tmp_path)
     assert jaxes.load(tmp_path).policy.size
     assert jaxes.resume(tmp_path).iteration == 1
