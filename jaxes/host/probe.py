@@ -22,21 +22,23 @@ from jaxes.host.env import Resets
 from jaxes.host.gym_simulators import with_limit
 from jaxes.host.worker import beat
 
-_LARGEST_ARRAY = 2**20  # values; a larger attribute is taken for constant data
+_LARGEST_ARRAY = 2**24  # values; a larger attribute is taken for constant data
 _PLAIN = (int, float, str, bytes, np.generic, types.NoneType)
 _HOLDERS = (types.MethodType, functools.partial)
 
 
 def probe(make: Callable[[], gymnasium.Env], keep: bool, max_steps: int) -> Resets:
-    """Play the same seed and actions three times on one simulator, and compare.
+    """Play the same seed and actions several times on one simulator, and compare.
 
     Attributes are compared as well as results, because a counter may matter only much later.
+    An episode of another seed comes between, for what only new experience changes.
     `keep` forbids building a simulator for each episode.
     """
     started = time.monotonic()
     with contextlib.closing(with_limit(make(), max_steps)) as env:
         build_seconds = time.monotonic() - started
-        (_, first), (before, second), (after, third) = (_play(env, max_steps) for _ in range(3))
+        plays = [_play(env, seed, max_steps) for seed in (0, 0, 1, 0, 0)]
+        (_, first), (before, second), *_, (after, third) = plays
         is_box2d = any(type(x).__name__ == "b2World" for x in vars(env.unwrapped).values())
     if is_box2d:  # a used world orders its contacts differently, so only the resets can agree
         first, second, third = (x[:1] for x in (first, second, third))
@@ -47,12 +49,12 @@ def probe(make: Callable[[], gymnasium.Env], keep: bool, max_steps: int) -> Rese
     return Resets(keeps_state, keep or keeps_state or not (is_spent or is_box2d), build_seconds)
 
 
-def _play(env: gymnasium.Env, max_steps: int) -> tuple[list[bytes], list[bytes]]:
+def _play(env: gymnasium.Env, seed: int, max_steps: int) -> tuple[list[bytes], list[bytes]]:
     """The attributes after the reset, and what the reset and each step returned."""
     actions = copy.deepcopy(env.action_space)
-    actions.seed(0)
-    results = [_digest(env.reset(seed=0)[0])]
-    attributes = list(_values(env))
+    actions.seed(seed)
+    results = [_digest(env.reset(seed=seed)[0])]
+    attributes = list(_values([env, np.random.get_state(), random.getstate()]))
     with contextlib.suppress(Exception):  # a random action may be illegal
         for _ in range(max_steps):
             beat()
@@ -84,7 +86,7 @@ def _values(root: Any) -> Iterator[bytes]:
 
 
 def _parts(x: Any) -> Iterable[Any]:
-    """The objects that `x` holds, short of modules, code and most classes."""
+    """The objects that `x` holds, short of whole modules and most classes."""
     if isinstance(x, gymnasium.wrappers.RecordEpisodeStatistics):  # its counts reach only `info`
         return [x.env]
     if isinstance(x, dict):
@@ -92,7 +94,7 @@ def _parts(x: Any) -> Iterable[Any]:
     if isinstance(x, list | tuple | set | collections.deque):
         return x
     if isinstance(x, types.FunctionType):
-        return [x.__closure__, x.__defaults__]
+        return [x.__closure__, x.__defaults__, *_globals_of(x)]
     if isinstance(x, type | types.ModuleType | io.IOBase):
         is_env = isinstance(x, type) and issubclass(x, gymnasium.Env)
         return [v for k, v in vars(x).items() if not k.startswith("__")] if is_env else ()
@@ -102,3 +104,12 @@ def _parts(x: Any) -> Iterable[Any]:
     if isinstance(x, _HOLDERS) or not hasattr(x, "__dict__"):  # as with `__slots__`
         return gc.get_referents(x)
     return [*vars(x).values(), *(type(x).__mro__ if isinstance(x, gymnasium.Env) else ())]
+
+
+def _globals_of(f: types.FunctionType) -> list[Any]:
+    """The variables of modules and classes that `f` names, and its own module's functions."""
+    names = f.__code__.co_names
+    found = [f.__globals__.get(name) for name in names]
+    owners = [x for x in found if isinstance(x, type | types.ModuleType)]
+    found += [vars(owner).get(name) for owner in owners for name in names]
+    return [x for x in found if not callable(x) or getattr(x, "__module__", "") == f.__module__]

@@ -75,6 +75,35 @@ class Counted(Walk):
         return super().reset(**options)
 
 
+DAYS = []
+
+
+class Calendar:
+    day = 0
+
+
+def late_global(_):
+    DAYS.append(0)
+    return len(DAYS) > 99
+
+
+def late_in_another_class(_):
+    Calendar.day += 1
+    return Calendar.day > 99
+
+
+class Collecting(Dateless):
+    """Pays once it has met a few seeds."""
+
+    def __init__(self):
+        super().__init__(lambda env: len(env.met) > 5)
+        self.met = set()
+
+    def reset(self, *, seed=None, options=None):
+        self.met.add(seed)
+        return super().reset()
+
+
 def reading(wages):
     return Dateless(lambda _: next(wages))
 
@@ -125,6 +154,11 @@ def test_members_meet_the_same_days_and_go_on_to_new_ones():
         (Walk, False, True),
         (lambda: Dateless(lambda _: 1), False, True),
         (Counted, True, True),
+        (Collecting, True, True),
+        (lambda: Dateless(late_global), True, True),
+        (lambda: Dateless(late_in_another_class), True, True),
+        (lambda: Dateless(lambda _: np.random.rand() > 1 - 1e-9), True, True),
+        (lambda: Dateless(lambda _: random.random() > 1 - 1e-9), True, True),
         ("gym:Taxi-v4", False, True),
         (lambda: wrappers.RecordEpisodeStatistics(gymnasium.make("Pendulum-v1")), False, True),
         ("gym:BipedalWalker-v3", False, False),
