@@ -81,6 +81,7 @@ def simulated(term):
     return simulate
 
 
+@np.errstate(all="ignore")  # as under `fuse`
 def zero_products_in_loops(f, *args):
     _, live = optimise(lower(jax.make_jaxpr(f)(*args))[0])
     products = (x for x in live.nodes if x.op == "mul" and x.scope.depth)
@@ -107,6 +108,46 @@ def test_a_physics_loop_drops_its_zeros_and_still_fails_where_vmap_does(name):
     x[1, 3], x[2, 8] = np.nan, np.inf
     assert zero_products_in_loops(f, x[0], extra[0]) <= 1
     assert_fuses(f, x, extra, atol=1e-6)
+
+
+def walled(x):
+    return jnp.where(x < -5, -5, x)
+
+
+BEHIND_A_WALL = {
+    "a root that is also reported": lambda x, given: (
+        walled(x + 0 * jnp.sqrt(given + x**2)),
+        jnp.nan_to_num(jnp.sqrt(given + x**2)).sum(),
+    ),
+    "a root that is guarded elsewhere": lambda x, given: (
+        walled(x + jnp.where(given > 0, jnp.sqrt(given + x[0] ** 2), 0).clip(0, 0.1))
+        + walled(0.01 * x + 0 * jnp.sqrt(given + x[0] ** 2)),
+        x[0],
+    ),
+    "an infinity that is bounded elsewhere": lambda x, given: (
+        walled(x + jnp.tanh(given + x) / 8 + 0 * given),
+        x[0],
+    ),
+    "a cost that overflows": lambda x, given: (walled(x), x[0] + 0 * (x**4).sum()),
+}
+
+
+@pytest.mark.parametrize("name", BEHIND_A_WALL)
+def test_a_term_that_is_switched_off_fails_a_users_own_physics(name):
+    def f(x, given):
+        def step(state, _):
+            x, cost = state
+            x, more = BEHIND_A_WALL[name](0.5 * x + 0 * x[RING - 1] + 0.25 * x[RING - 2], given)
+            return (x, cost + more), None
+
+        x, cost = lax.scan(step, (x, 0.0), length=SIZE)[0]
+        return jnp.isfinite(x).all(), jnp.isfinite(cost)
+
+    x, given = np.ones((4, SIZE), np.float32), np.float32([1, 1, -9, np.inf])
+    x[1] = 1e12
+    assert zero_products_in_loops(f, x[0], given[0]) < SIZE + 2
+    assert not np.all(jax.vmap(f)(x, given))
+    assert_fuses(f, x, given)
 
 
 def test_a_physics_loop_watches_what_it_is_given():

@@ -5,8 +5,8 @@ sparse axes and inertias make such products up to half of a physics substep. The
 and one extra carry, the alarm, turns NaN if one of them would have put a NaN into the loop's state.
 After the loop, the alarm turns every result that depends on those products into NaN.
 A product whose NaN could reach the state only through a `where`, a table or an inner loop raises no
-alarm. It is dropped only if it feeds the physics, and the loop really uses whatever could make its
-other factor non-finite, so that such a value still arrives by that use.
+alarm. It is dropped only if it feeds the physics, and whatever could make its other factor
+non-finite is also a real term in the sums of such products, so that it still arrives that way.
 
 The alarm reads few values, since a finite sum or product shows that all its terms were finite.
 """
@@ -112,11 +112,15 @@ class _Plan:
         self._spare_carries(alarming)
         self._watch(x for x in alarming & self._doubtful() if x in self._origins)
         self._watch(x for x in alarming & self._doubtful() if not self._terms(x))
-        doubtful, hidden = self._doubtful(), self._doubtful(used)
+        sums = closure(factors, lambda x: [y for y in self._users[x] if y.op in ("add", "sub")])
+        beside = closure(
+            sums & used & physics, lambda x: () if x in constants else passes_non_finite_from(x)
+        )
+        hidden = self._doubtful(beside - constants.keys())
         self.dropped = {
             x: constants[x]
             for x, factor in factors.items()
-            if factor not in (hidden if x in physics else doubtful)
+            if factor in self._finite or (x in physics and factor not in hidden)
         }
         self.affected = closure(self.dropped, self._users.__getitem__)
 
