@@ -30,32 +30,23 @@ if TYPE_CHECKING:
     from jaxes.training.loading import load as load
 
 # Names load on first use, so that `jaxes --help` does not wait for JAX.
-_HOMES = {
-    "Agent": "jaxes.policies",
-    "Conv": "jaxes.policies",
-    "ConvGRU": "jaxes.policies",
-    "FuseError": "jaxes.compiler",
-    "GRU": "jaxes.policies",
-    "JaxesError": "jaxes.errors",
-    "MLP": "jaxes.policies",
-    "Robot": "jaxes.envs.robot",
-    "es": "jaxes.algorithms.es",
-    "evaluate": "jaxes.rollouts",
-    "export": "jaxes.outputs.exporting",
-    "fuse": "jaxes.compiler",
-    "init_params": "jaxes.policies",
-    "load": "jaxes.training.loading",
-    "join_cluster": "jaxes.sharding.cluster",
-    "make_env": "jaxes.envs",
-    "plot": "jaxes.outputs.plotting",
-    "ppo": "jaxes.algorithms.ppo",
-    "render": "jaxes.outputs.video",
-    "resume": "jaxes.training.api",
-    "rollout": "jaxes.rollouts",
-    "train": "jaxes.training.api",
-    "train_seeds": "jaxes.training.api",
-    "watch": "jaxes.outputs.video",
+_EXPORTS = {
+    "algorithms.es": ["es"],
+    "algorithms.ppo": ["ppo"],
+    "compiler": ["FuseError", "fuse"],
+    "envs": ["make_env"],
+    "envs.robot": ["Robot"],
+    "errors": ["JaxesError"],
+    "outputs.exporting": ["export"],
+    "outputs.plotting": ["plot"],
+    "outputs.video": ["render", "watch"],
+    "policies": ["GRU", "MLP", "Agent", "Conv", "ConvGRU", "init_params"],
+    "rollouts": ["evaluate", "rollout"],
+    "sharding.cluster": ["join_cluster"],
+    "training.api": ["resume", "train", "train_seeds"],
+    "training.loading": ["load"],
 }
+_HOMES = {name: f"jaxes.{home}" for home, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)
 
 

@@ -2,5 +2,3 @@
 
 from jaxes.compiler.api import as_kernel, fuse
 from jaxes.compiler.failure import FuseError
-
-__all__ = ["FuseError", "as_kernel", "fuse"]

@@ -3,16 +3,3 @@
 from jaxes.envs.protocol import Env, Transition
 from jaxes.envs.registry import env_names, make_env, resolve_name
 from jaxes.envs.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
-
-__all__ = [
-    "Box",
-    "Discrete",
-    "Env",
-    "MultiBinary",
-    "MultiDiscrete",
-    "Space",
-    "Transition",
-    "env_names",
-    "make_env",
-    "resolve_name",
-]

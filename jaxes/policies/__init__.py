@@ -4,17 +4,3 @@ from jaxes.policies.agent import Agent
 from jaxes.policies.networks import GRU, MLP, NETWORKS, Conv, ConvGRU, Network
 from jaxes.policies.policy import Policy, init_params
 from jaxes.policies.statistics import Moments, RunningStats
-
-__all__ = [
-    "GRU",
-    "MLP",
-    "NETWORKS",
-    "Agent",
-    "Conv",
-    "ConvGRU",
-    "Moments",
-    "Network",
-    "Policy",
-    "RunningStats",
-    "init_params",
-]

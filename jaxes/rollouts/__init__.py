@@ -8,23 +8,3 @@ from jaxes.rollouts.episode import Episode
 from jaxes.rollouts.evaluator import Evaluator
 from jaxes.rollouts.members import Members
 from jaxes.rollouts.tallies import Step, Tally
-
-__all__ = [
-    "ENGINES",
-    "Engine",
-    "Episode",
-    "Evaluation",
-    "Evaluator",
-    "Members",
-    "Rollout",
-    "Step",
-    "Tally",
-    "callback_errors",
-    "choose_devices",
-    "evaluate",
-    "make_collector",
-    "make_evaluator",
-    "rollout",
-    "typed_key",
-    "with_horizon",
-]

@@ -3,5 +3,3 @@
 from jaxes.algorithms.es.build import es
 from jaxes.algorithms.es.catalogue import resolve_strategy, strategy_names
 from jaxes.algorithms.es.generation import ES, ESState
-
-__all__ = ["ES", "ESState", "es", "resolve_strategy", "strategy_names"]

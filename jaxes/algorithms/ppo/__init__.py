@@ -2,5 +2,3 @@
 
 from jaxes.algorithms.ppo.build import ppo
 from jaxes.algorithms.ppo.iteration import PPO, PPOState
-
-__all__ = ["PPO", "PPOState", "ppo"]

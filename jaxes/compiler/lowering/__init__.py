@@ -1,6 +1,6 @@
 """From a jaxpr to scalar operations. Importing a module of rules enters them in `RULES`."""
 
-from jaxes.compiler.lowering import (  # noqa: F401
+from jaxes.compiler.lowering import (
     control,
     convolution,
     elementwise,
@@ -14,5 +14,3 @@ from jaxes.compiler.lowering import (  # noqa: F401
     structural,
 )
 from jaxes.compiler.lowering.interpreter import RULES, lower
-
-__all__ = ["RULES", "lower"]

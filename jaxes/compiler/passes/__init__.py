@@ -7,8 +7,6 @@ from jaxes.compiler.passes.schedule import depth_first
 from jaxes.compiler.passes.variation import varying_nodes
 from jaxes.compiler.passes.zeros import drop_zero_products
 
-__all__ = ["Live", "depth_first", "optimise", "varying_nodes"]
-
 
 def optimise(program: Program) -> tuple[Program, Live]:
     """The program after every rewrite, and its live nodes."""

@@ -2,5 +2,3 @@
 
 from jaxes.outputs.video.api import render
 from jaxes.outputs.video.window import watch
-
-__all__ = ["render", "watch"]
