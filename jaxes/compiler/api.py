@@ -65,10 +65,8 @@ def _bind(closed: Any, args: list[Any]) -> list[Any]:
 
 
 def _compile(platform: str, closed: Any, args: list[Any]) -> list[Any]:
-    with (
-        _without_collector(),
-        np.errstate(all="ignore"),
-    ):  # constants overflow as they would at run time
+    # Constants overflow as they would at run time.
+    with _without_collector(), np.errstate(all="ignore"):
         program, captured = lower(closed)
         program, live = optimise(program)
     if (size := live.statements()) > MOST_STATEMENTS:

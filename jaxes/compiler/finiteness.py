@@ -1,6 +1,6 @@
 """How NaN and infinity travel through a program's float operations."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,17 +13,6 @@ _ROUNDING = frozenset({"floor", "ceil", "trunc", "rint"})
 _KEEP_NAN = _POLYNOMIAL | _ROUNDING | {"sqrt", "div", "min", "max"}
 Range = tuple[float, float]
 _ANY: Range = (-np.inf, np.inf)
-
-
-def closure[T](start: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> set[T]:
-    """Everything that can be reached from `start`."""
-    found, pending = set(), list(start)
-    while pending:
-        item = pending.pop()
-        if item not in found:
-            found.add(item)
-            pending += neighbours(item)
-    return found
 
 
 def passes_nan_from(node: Node) -> tuple[Node, ...]:

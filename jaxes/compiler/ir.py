@@ -6,7 +6,7 @@ outermost loop that can compute it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -20,6 +20,25 @@ F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
 # Reached after a few seconds, so a program that is far too large is refused quickly.
 MOST_OPERATIONS = 1_500_000
 _COMMUTATIVE = frozenset({"add", "mul", "min", "max", "and", "or", "xor", "eq", "ne"})
+
+
+def closure[T](start: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> set[T]:
+    """Everything that can be reached from `start`."""
+    found, pending = set(), list(start)
+    while pending:
+        item = pending.pop()
+        if item not in found:
+            found.add(item)
+            pending += neighbours(item)
+    return found
+
+
+def _operator(op: str) -> Callable[[Node, Any], Node]:
+    return lambda node, other: node.graph.op(op, node.dtype, (node, node.like(other)))
+
+
+def _comparison(op: str) -> Callable[[Node, Any], Node]:
+    return lambda node, other: node.graph.op(op, BOOL, (node, node.like(other)))
 
 
 class Node:
@@ -66,9 +85,6 @@ class Node:
     def apply(self, op: str, *others: Any) -> Node:
         return self.graph.op(op, self.dtype, (self, *map(self.like, others)))
 
-    def compare(self, op: str, other: Any) -> Node:
-        return self.graph.op(op, BOOL, (self, self.like(other)))
-
     def choose(self, if_true: Any, if_false: Any) -> Node:
         """At least one of the two must be a node, to give the type."""
         typed = if_true if isinstance(if_true, Node) else if_false
@@ -91,58 +107,27 @@ class Node:
         """`self * factor + addend`, rounded once."""
         return self.apply("fma", factor, addend)
 
-    def eq(self, other: Any) -> Node:
-        return self.compare("eq", other)
-
-    def ne(self, other: Any) -> Node:
-        return self.compare("ne", other)
-
-    def __lt__(self, other: Any) -> Node:
-        return self.compare("lt", other)
-
-    def __le__(self, other: Any) -> Node:
-        return self.compare("le", other)
+    eq, ne = _comparison("eq"), _comparison("ne")
+    __lt__, __le__ = _comparison("lt"), _comparison("le")
+    __add__ = __radd__ = _operator("add")
+    __mul__ = __rmul__ = _operator("mul")
+    __sub__ = _operator("sub")
+    __truediv__ = _operator("div")  # of integers it truncates, and must not divide by 0 or overflow
+    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
+    # A shift's count must be below the width. To the right, it is arithmetic for signed types.
+    __lshift__, __rshift__ = _operator("shl"), _operator("shr")
 
     def __gt__(self, other: Any) -> Node:
-        return self.like(other).compare("lt", self)
+        return self.like(other) < self
 
     def __ge__(self, other: Any) -> Node:
-        return self.like(other).compare("le", self)
-
-    def __add__(self, other: Any) -> Node:
-        return self.apply("add", other)
-
-    def __sub__(self, other: Any) -> Node:
-        return self.apply("sub", other)
+        return self.like(other) <= self
 
     def __rsub__(self, other: Any) -> Node:
         return self.like(other) - self
 
-    def __mul__(self, other: Any) -> Node:
-        return self.apply("mul", other)
-
-    def __truediv__(self, other: Any) -> Node:
-        """For integers this truncates, and the divisor must not be 0 or overflow."""
-        return self.apply("div", other)
-
     def __rtruediv__(self, other: Any) -> Node:
         return self.like(other) / self
-
-    def __and__(self, other: Any) -> Node:
-        return self.apply("and", other)
-
-    def __or__(self, other: Any) -> Node:
-        return self.apply("or", other)
-
-    def __xor__(self, other: Any) -> Node:
-        return self.apply("xor", other)
-
-    def __lshift__(self, other: Any) -> Node:
-        return self.apply("shl", other)
-
-    def __rshift__(self, other: Any) -> Node:
-        """Arithmetic for signed types, logical for unsigned. The count must be below the width."""
-        return self.apply("shr", other)
 
     def __neg__(self) -> Node:
         return self.apply("neg")
@@ -155,8 +140,6 @@ class Node:
 
     def __bool__(self) -> bool:
         raise TypeError("a node has no truth value until the kernel runs")
-
-    __radd__, __rmul__ = __add__, __mul__
 
 
 class Collection(NamedTuple):

@@ -10,14 +10,7 @@ import numpy as np
 from jaxes.compiler.failure import FuseError
 from jaxes.compiler.ir import Collection, Node
 from jaxes.compiler.lowering.interpreter import Site, rule
-from jaxes.compiler.lowering.values import (
-    Stored,
-    Value,
-    flatten,
-    from_nodes,
-    strided,
-    unflatten,
-)
+from jaxes.compiler.lowering.values import Stored, Value, flatten, from_nodes, strided, unflatten
 
 # A branch with fewer nodes than this is cheaper to compute always than to test for.
 _CHEAP_BRANCH = 48

@@ -16,13 +16,7 @@ from jaxes.compiler.lowering.products import (
     unrolled_product,
 )
 from jaxes.compiler.lowering.structural import pad
-from jaxes.compiler.lowering.values import (
-    Stored,
-    Value,
-    elements,
-    flatten,
-    rearranged,
-)
+from jaxes.compiler.lowering.values import Stored, Value, elements, flatten, rearranged
 
 
 @rule("conv_general_dilated", takes_stored=True)

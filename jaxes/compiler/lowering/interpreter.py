@@ -10,8 +10,7 @@ import numpy as np
 from jax.extend.core import Literal, jaxprs_in_params
 
 from jaxes.compiler.failure import FuseError
-from jaxes.compiler.finiteness import closure
-from jaxes.compiler.ir import Buffer, Graph, Node, Program
+from jaxes.compiler.ir import Buffer, Graph, Node, Program, closure
 from jaxes.compiler.lowering.looping import LARGEST_BLOCK, blockwise
 from jaxes.compiler.lowering.values import (
     LARGEST_ARRAY,

@@ -101,11 +101,9 @@ def _identities(x: Value) -> np.ndarray | None:
 
 
 def _element(x: Value, place: tuple[int, ...]) -> Node:
-    return (
-        x[place]
-        if isinstance(x, np.ndarray)
-        else x.array.graph.load(x.array, int(x.offsets[place]))
-    )
+    if isinstance(x, np.ndarray):
+        return x[place]
+    return x.array.graph.load(x.array, int(x.offsets[place]))
 
 
 class Write(NamedTuple):

@@ -52,11 +52,11 @@ def remainder(x: Node, y: Node) -> Node:
     def reduce(carries: list[Node]) -> tuple[list[Node], list[Collection]]:
         left = carries[1]
         gap = (as_integer(left) >> mantissa) - (as_integer(step) >> mantissa)
-        chunk = (as_integer(step) + ((gap - 20).apply("max", 0) << mantissa)).bits(x.dtype)
-        quotient = (left / chunk).apply("trunc").apply("max", 1)
-        rest = quotient.fma(-chunk, left)
+        multiple = (as_integer(step) + ((gap - 20).apply("max", 0) << mantissa)).bits(x.dtype)
+        quotient = (left / multiple).apply("trunc").apply("max", 1)
+        rest = quotient.fma(-multiple, left)
         # The quotient was rounded up past a whole number.
-        rest = is_negative(rest).choose((quotient - 1).fma(-chunk, left), rest)
+        rest = is_negative(rest).choose((quotient - 1).fma(-multiple, left), rest)
         return [rest >= step, rest], []
 
     (_, left), _ = x.graph.loop([defined & (size >= step), size], reduce)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from jaxes.compiler.ir import Loop, Node, Program
+from jaxes.compiler.ir import Loop, Node, Program, closure
 
 # A guess at the iterations of a loop whose length is decided at run time.
 _ASSUMED_TRIPS = 20
@@ -26,14 +26,7 @@ class Live:
 
     def __init__(self, program: Program) -> None:
         self.top = program.graph.top
-        self.nodes: set[Node] = set()
-        pending = [node for output in program.outputs for node in output]
-        while pending:
-            node = pending.pop()
-            if node not in self.nodes:
-                self.nodes.add(node)
-                pending.extend(needs(node))
-
+        self.nodes = closure((node for output in program.outputs for node in output), needs)
         self.arguments = {node.attr[1] for node in self.nodes if node.op == "argument"}
         self.order: dict[Loop, list[Node | Loop]] = defaultdict(list)
         self.carried: dict[Loop, set[int]] = defaultdict(set)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from jaxes.compiler.ir import Collection, Graph, Loop, Node, Program
+from jaxes.compiler.ir import Collection, Graph, Loop, Node, Program, closure
 from jaxes.compiler.passes.liveness import Live, needs
 from jaxes.compiler.simplify import simplify
 
@@ -55,12 +55,7 @@ class Rebuild:
                 pending.append(step)
         for array in self.live.exits[loop]:
             pending += needs(array) if array.op == "collected" else ()
-        repeated = set()
-        while pending:
-            node = pending.pop()
-            if node not in repeated and node.scope.depth >= loop.depth:
-                repeated.add(node)
-                pending += needs(node)
+        repeated = closure(pending, lambda x: needs(x) if x.scope.depth >= loop.depth else ())
         return {s for s in self.live.order[loop] if isinstance(s, Node) and s not in repeated}
 
     def all(self, nodes: Iterable[Node]) -> list[Node]:

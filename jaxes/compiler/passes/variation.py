@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from jaxes.compiler.ir import Node
+from jaxes.compiler.ir import Node, closure
 from jaxes.compiler.passes.liveness import Live, needs
 
 
@@ -15,12 +15,5 @@ def varying_nodes(
     for node in live.nodes:
         for needed in needs(node):
             users[needed].append(node)
-    pending = [n for n in live.nodes if n.op == "argument" and batched_arguments[n.attr[1]]]
-    pending += results
-    varying = set()
-    while pending:
-        node = pending.pop()
-        if node not in varying:
-            varying.add(node)
-            pending.extend(users[node])
-    return varying
+    batched = [n for n in live.nodes if n.op == "argument" and batched_arguments[n.attr[1]]]
+    return closure([*batched, *results], users.__getitem__)

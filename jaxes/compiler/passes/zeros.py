@@ -20,13 +20,12 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from jaxes.compiler.finiteness import (
-    closure,
     constant_unless_nan,
     origins_of_non_finite,
     passes_nan_from,
     passes_non_finite_from,
 )
-from jaxes.compiler.ir import F32, Collection, Loop, Node, Program
+from jaxes.compiler.ir import F32, Collection, Loop, Node, Program, closure
 from jaxes.compiler.passes.liveness import Live, needs
 from jaxes.compiler.passes.loops import Rebuild, tighten_loops
 from jaxes.compiler.simplify import is_const
