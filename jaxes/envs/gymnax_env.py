@@ -187,7 +187,7 @@ def _convert(space: Any) -> Space:
         return Discrete(int(space.n))
     if "Box" in kinds:
         shape = (space.shape,) if isinstance(space.shape, int) else tuple(space.shape)
-        return Box.of(space.low, space.high, shape, jax.dtypes.canonicalize_dtype(space.dtype))
+        return Box(space.low, space.high, shape, jax.dtypes.canonicalize_dtype(space.dtype))
     if "Dict" in kinds:
         return {name: _convert(part) for name, part in space.spaces.items()}
     if "Tuple" in kinds:

@@ -51,14 +51,14 @@ class PhysicsEnv(Env):
                 f"the model in the environment's attribute {self.model_attribute}"
             )
         # Environments whose motors have another range rescale inside `step`.
-        self.action_space = Box.of(-1, 1, (stock.action_size,))
+        self.action_space = Box(-1, 1, (stock.action_size,))
         # Jitted, so that the physics is traced once however often it is used.
         self._reset, self._step = jax.jit(self._stock_reset), jax.jit(self._stock_step)
         self._types = steady_types(
             self._reset, lambda _, pair: self._step(*pair, jnp.zeros(stock.action_size))
         )
         self.observation_space = jax.tree.map(
-            lambda x: Box.of(-np.inf, np.inf, x.shape, x.dtype), self._types[0].obs
+            lambda x: Box(-np.inf, np.inf, x.shape, x.dtype), self._types[0].obs
         )
 
     def reset(self, key: jax.Array) -> tuple[Any, Any]:

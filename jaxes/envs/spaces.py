@@ -37,10 +37,6 @@ class Box:
             raise JaxesError("a Box's low bound is above its high bound; swap them")
         self.shape, self.dtype, self.stock_dtype = self.low.shape, np.dtype(dtype), stock_dtype
 
-    @staticmethod
-    def of(low: Any, high: Any, shape: tuple[int, ...], dtype: Any = np.float32) -> "Box":
-        return Box(low, high, shape, dtype)
-
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.low}, {self.high}, {self.shape}, {self.dtype})"
 

@@ -97,4 +97,4 @@ def _as_box(space: Any) -> Box:
             f"cannot use a {type(space).__name__} space, which has no fixed shape; "
             "wrap the environment so that it has Box, Discrete or Dict spaces"
         )
-    return Box.of(low, high, np.shape(low), jax.dtypes.canonicalize_dtype(space.dtype))
+    return Box(low, high, np.shape(low), jax.dtypes.canonicalize_dtype(space.dtype))

@@ -15,7 +15,7 @@ class Relay(Env):
     """`far` reaches the observation only two steps later, and `odometer` never does."""
 
     family, name, max_steps = "test", "test:Relay", 9
-    observation_space = action_space = Box.of(-1, 1, ())
+    observation_space = action_space = Box(-1, 1, ())
 
     def reset(self, key):
         return dict.fromkeys(("far", "middle", "near", "odometer"), jnp.ones(())), jnp.zeros(())

@@ -13,9 +13,9 @@ from jaxes.envs import Box, Discrete, MultiBinary, MultiDiscrete
 from jaxes.outputs import exporting
 from tests.outputs.agents import random_agent
 
-IMAGE = Box.of(0, 255, (6, 5, 2), np.uint8)
-VECTOR = Box.of(-np.inf, np.inf, (3,))
-LOPSIDED = Box.of([0, 2, -np.inf, -np.inf], [5, np.inf, 1, np.inf], (4,))
+IMAGE = Box(0, 255, (6, 5, 2), np.uint8)
+VECTOR = Box(-np.inf, np.inf, (3,))
+LOPSIDED = Box([0, 2, -np.inf, -np.inf], [5, np.inf, 1, np.inf], (4,))
 
 
 class Spaces:
@@ -42,7 +42,7 @@ def sample(space, random, batch):
             ["obs_a", "obs_b", "carry"],
         ),
         (jaxes.Conv((4,), "relu", channels=(2,)), IMAGE, Discrete(3), ["obs"]),
-        (jaxes.ConvGRU((4,), channels=(2,)), IMAGE, Box.of(-2, 1, (2,)), ["obs", "carry"]),
+        (jaxes.ConvGRU((4,), channels=(2,)), IMAGE, Box(-2, 1, (2,)), ["obs", "carry"]),
     ],
     ids=["mlp", "gru", "conv", "convgru"],
 )

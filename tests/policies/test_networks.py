@@ -10,7 +10,7 @@ from jaxes.envs import Box, Discrete
 from jaxes.policies import GRU, MLP, NETWORKS, Conv, ConvGRU, Policy
 from tests.algorithms.es.probes import KEY, Probe, run
 
-IMAGE = Box.of(0, 1, (7, 6, 2))
+IMAGE = Box(0, 1, (7, 6, 2))
 
 
 def fitted(module, space=IMAGE):
@@ -42,7 +42,7 @@ def test_a_convolution_equals_scipys():
 
 
 def test_every_part_of_a_dict_observation_reaches_the_outputs():
-    space = {"grey": Box.of(0, 1, (4, 4)), "speed": Box.of(0, 1, (2,)), "gear": Discrete(3)}
+    space = {"grey": Box(0, 1, (4, 4)), "speed": Box(0, 1, (2,)), "gear": Discrete(3)}
     policy, params = fitted(ConvGRU(hidden=(4,), channels=(2,)), space)
     outputs = jax.jit(lambda obs: policy.apply(params, None, obs, policy.initial_carry())[0])
     blank = policy.blank_observation()
@@ -53,7 +53,7 @@ def test_every_part_of_a_dict_observation_reaches_the_outputs():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: fitted(Conv(), Box.of(0, 1, (4,))), "needs an image.*use the policy mlp or gru"),
+        (lambda: fitted(Conv(), Box(0, 1, (4,))), "needs an image.*use the policy mlp or gru"),
         (lambda: fitted(ConvGRU(kernels=(7,))), "too small"),
         (lambda: Conv(channels=(8, 8)), "one number each"),
         (lambda: Conv(strides=(0,)), "at least 1"),

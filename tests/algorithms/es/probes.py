@@ -13,7 +13,7 @@ from tests.algorithms.ppo.probes import Probe
 __all__ = ["Probe"]
 
 KEY = jax.random.key(0)
-FREE_PAIR = Box.of(-np.inf, np.inf, (2,))
+FREE_PAIR = Box(-np.inf, np.inf, (2,))
 
 
 def aiming(**changes):

@@ -13,7 +13,7 @@ from jaxes.algorithms.ppo.actor_critic import ActorCritic
 from jaxes.envs import Box, Discrete, Env, Transition
 from jaxes.policies import MLP
 
-PAIR = Box.of(-np.inf, np.inf, (2,))
+PAIR = Box(-np.inf, np.inf, (2,))
 
 
 class State(NamedTuple):

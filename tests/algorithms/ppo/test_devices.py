@@ -36,7 +36,7 @@ def alone_and_shared():
     mesh = jax.make_mesh((4,), ("device",), (AxisType.Auto,))
     specs, key, results = PPOState(*[P()] * 6, envs=P("device")), jax.random.key(0), {}
 
-    task = (MLP(hidden=(8,)), Box.of(-1, 1, (2,)))
+    task = (MLP(hidden=(8,)), Box(-1, 1, (2,)))
     algo = build(*task, axis_name="device", engine="fused")
     init = jax.jit(jax.shard_map(algo.init, mesh=mesh, in_specs=P(), out_specs=specs))
     step = jax.shard_map(algo.step, mesh=mesh, in_specs=(specs,), out_specs=(specs, P()))

@@ -9,7 +9,7 @@ from jaxes.envs import Box, Discrete, MultiBinary, MultiDiscrete
 
 OUTPUTS = np.array([0.5, -1.0, 2.0])
 STD = np.array([0.3, 1.0, 2.0])
-GAUSSIAN = Gaussian(Box.of([0, -5, 2], [1, 3, np.inf], (3,)))
+GAUSSIAN = Gaussian(Box([0, -5, 2], [1, 3, np.inf], (3,)))
 
 
 def draw(distribution, log_std):
@@ -27,11 +27,11 @@ def test_gaussian_probability_is_that_of_the_whole_action():
     "bounds", [(-1, 1), (3, 50), (2, np.inf), (-3.4e38, 2), (-np.inf, np.inf)], ids=str
 )
 def test_gaussian_entropy_is_that_of_the_actions_taken(bounds):
-    gaussian = Gaussian(Box.of(*bounds, (1,)))
+    gaussian = Gaussian(Box(*bounds, (1,)))
     quantiles = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)
     for mean, std in [(0, 0.05), (0, 0.9), (1.5, 0.5), (-2, 0.3), (-0.5, 1.3)]:
         with jax.enable_x64():
-            wide = Gaussian(Box.of(*bounds, (1,), np.float64))
+            wide = Gaussian(Box(*bounds, (1,), np.float64))
             actions = np.asarray(jax.vmap(wide.action)(mean + std * quantiles[:, None]))[:, 0]
         measured = np.log(np.diff(actions) * len(actions)).mean()  # by the spacing of quantiles
         entropy = gaussian.entropy(jnp.full(1, mean, float), jnp.log(jnp.full(1, std)))
@@ -39,7 +39,7 @@ def test_gaussian_entropy_is_that_of_the_actions_taken(bounds):
 
 
 def test_the_entropy_bonus_cannot_drive_bounded_actions_onto_their_bounds():
-    gaussian = Gaussian(Box.of([-1, 2], [1, 2], (2,)))
+    gaussian = Gaussian(Box([-1, 2], [1, 2], (2,)))
     stds = np.geomspace(0.01, 20, 200)
     entropies = jax.vmap(lambda std: gaussian.entropy(jnp.zeros(2), jnp.log(std).repeat(2)))(stds)
     assert 0.8 < stds[entropies.argmax()] < 1  # where tanh's values are nearest to uniform

@@ -66,7 +66,7 @@ def test_a_gradient_that_is_not_finite_is_never_applied():
 
 
 def test_constant_observations_no_reward_and_a_runaway_entropy_bonus_stay_finite():
-    unbounded = Box.of(-np.inf, np.inf, (1,))
+    unbounded = Box(-np.inf, np.inf, (1,))
     env = Probe(lambda *_: 0.0, lambda state: jnp.ones(2), action_space=unbounded)
     state, metrics = run(small_ppo(env, learning_rate=0.5, entropy_weight=1e3), 100)
     assert all_finite(learned(state))

@@ -21,7 +21,7 @@ ENV = Probe(
     reward=lambda state, action: -((action - state.cue) ** 2).sum(),
     terminates=lambda state: state.time >= 12 + 3 * state.cue,
     max_steps=13,
-    action_space=Box.of(-1, 1, (2,)),
+    action_space=Box(-1, 1, (2,)),
 )
 
 
@@ -97,7 +97,7 @@ def test_training_can_start_from_an_agent(algo, history):
 
 def test_schedules_count_iterations():
     algo = small_ppo(
-        Probe(lambda *_: 0.0, action_space=Box.of(-np.inf, np.inf, (1,))),
+        Probe(lambda *_: 0.0, action_space=Box(-np.inf, np.inf, (1,))),
         normalize_advantages=False,
         max_grad_norm=0.0,
         entropy_weight=optax.constant_schedule(1e3),  # so each Adam step adds the rate to log_std
@@ -125,7 +125,7 @@ def test_the_users_own_modules_and_optimizer_work_in_float64():
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_new_built_in_policy_is_undecided_and_its_critic_has_its_shape(name):
     image = jax.random.normal(jax.random.key(0), (4, 4))
-    env = Probe(observe=lambda state: image, observation_space=Box.of(-9, 9, (4, 4)))
+    env = Probe(observe=lambda state: image, observation_space=Box(-9, 9, (4, 4)))
     networks = small_ppo(env, NETWORKS[name](hidden=(8, 8)), critic_hidden=[4]).learner.networks
     assert networks.critic.module == NETWORKS[name](hidden=(4,))
     params = jax.jit(networks.init)(jax.random.key(0)).policy["params"]
@@ -158,7 +158,7 @@ def test_mistakes_are_named(arguments, message):
 
 def test_an_iteration_too_large_for_memory_is_refused_at_once():
     size = 2**16
-    env = Probe(observe=lambda _: jnp.zeros(size), observation_space=Box.of(0, 1, (size,)))
+    env = Probe(observe=lambda _: jnp.zeros(size), observation_space=Box(0, 1, (size,)))
     with pytest.raises(JaxesError, match=r"GiB of memory.*lower num_envs or unroll"):
         small_ppo(env, num_envs=2**20, unroll=2**10).init(jax.random.key(0))
 

@@ -63,7 +63,7 @@ def test_continuous_actions_reach_their_best_in_an_asymmetric_box():
     env = Probe(
         reward=lambda state, action: -((action - best(state.cue)) ** 2).sum(),
         terminates=after(1),
-        action_space=Box.of([2, -2], [10, 5], (2,)),
+        action_space=Box([2, -2], [10, 5], (2,)),
     )
     algo = small_ppo(env, entropy_weight=0.0, num_envs=64, **FAST)
     state, metrics = run(algo, 300)
@@ -100,7 +100,7 @@ def test_a_convolutional_policy_learns_from_a_dict_of_an_image_and_a_discrete_pa
         reward=lambda state, action: action == 2 * (state.cue > 0) + (abs(state.cue) > 0.5),
         observe=observe,
         terminates=after(1),
-        observation_space={"image": Box.of(0, 255, (4, 4, 1), np.uint8), "far": Discrete(2)},
+        observation_space={"image": Box(0, 255, (4, 4, 1), np.uint8), "far": Discrete(2)},
         action_space=Discrete(4),
     )
     algo = small_ppo(
