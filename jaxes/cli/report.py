@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from jaxes.algorithms.protocol import Algorithm
     from jaxes.rollouts import Evaluation
     from jaxes.storage.folder import RunFolder
-    from jaxes.training.result import Result
+    from jaxes.training.record import Result
 
 _ENDINGS = {
     "iterations": "finished",

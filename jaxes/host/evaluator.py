@@ -46,9 +46,6 @@ class RemoteEvaluator(Evaluator):
         super().__init__(env, player, with_stats, chunk)
         self.engine, self._remote = host_engine(env, engine, "steps"), Remote(env)
 
-    def _play_chunk(self, members: Members, stats: RunningStats | None, keys: jax.Array) -> Episode:
-        return self._on_grid(self._episode)(members.params(), stats, keys, members.numbers())
-
     def _episode(self, params: Any, stats: Any, key: jax.Array, member: jax.Array) -> Episode:
         def reset(_: jax.Array) -> tuple[jax.Array, Any]:
             ticket, obs = self._remote.start(seeds_of(key[None]), after=(params, stats))

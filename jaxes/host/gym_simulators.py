@@ -31,10 +31,8 @@ class GymSimulators:
                 self._envs.pop(slot).close()
             if slot not in self._envs:
                 env = self._envs[slot] = with_limit(self._make(**self._options), self._max_steps)
-                self._observation_space, self._action_space = (
-                    env.observation_space,
-                    env.action_space,
-                )
+                self._observation_space = env.observation_space
+                self._action_space = env.action_space
             observations.append(self._envs[slot].reset(seed=seed)[0])
             beat()
         return to_leaves(self._observation_space, observations)

@@ -1,7 +1,6 @@
 """The interface for playing many episodes at once."""
 
 import functools
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -15,10 +14,11 @@ from jaxes.rollouts.episode import Episode, Player
 from jaxes.rollouts.members import Members, own_arrays
 
 
-class Evaluator(ABC):
+class Evaluator:
     """Plays every member of a population on the same keys. `make_evaluator` chooses one."""
 
     engine: Engine
+    _episode: Callable[..., Episode]  # of (params, stats, key, member), unbatched
 
     def __init__(self, env: BaseEnv, player: Player, with_stats: bool, chunk: int) -> None:
         """At most `chunk` members play at once; 0 means as many as fit in memory."""
@@ -35,11 +35,14 @@ class Evaluator(ABC):
             most,
         )
 
-    def returns(self, params: Any, stats: RunningStats | None, keys: jax.Array) -> jax.Array:
-        """One policy's return on each of `keys`, [episode]."""
+    def play_alone(self, params: Any, stats: RunningStats | None, keys: jax.Array) -> Episode:
+        """One policy on each of `keys`, as [episode, ...]."""
         # As a population of one, it runs on the kernel that training has compiled.
         alone = Members.of(self.policy, self.policy.alone(params))
-        return self.play(alone, stats, keys).total_reward[0]
+        return jax.tree.map(lambda x: x[0], self.play(alone, stats, keys))
+
+    def returns(self, params: Any, stats: RunningStats | None, keys: jax.Array) -> jax.Array:
+        return self.play_alone(params, stats, keys).total_reward
 
     def member_bytes(self, episodes: int) -> int:
         """Roughly what one member holds while it plays."""
@@ -47,9 +50,9 @@ class Evaluator(ABC):
         held += episodes * memory.tree_bytes(self.player.shapes())
         return 3 * held + episodes * self._working_bytes
 
-    @abstractmethod
     def _play_chunk(self, members: Members, stats: RunningStats | None, keys: jax.Array) -> Episode:
         """As `play`, for members that fit in memory together."""
+        return self._on_grid(self._episode)(members.params(), stats, keys, members.numbers())
 
     @functools.cached_property
     def _working_bytes(self) -> int:

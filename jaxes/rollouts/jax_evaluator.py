@@ -1,7 +1,6 @@
 """The `Evaluator` of an environment that is written in JAX."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,12 +9,11 @@ import jax.numpy as jnp
 from jaxes.compiler import as_kernel
 from jaxes.envs import Env
 from jaxes.envs.lean import Lean
-from jaxes.policies import RunningStats
 from jaxes.rollouts import memory
 from jaxes.rollouts.engine import MOST_WEIGHTS_IN_A_KERNEL, choose_engine, step_kernel
-from jaxes.rollouts.episode import Episode, Player
+from jaxes.rollouts.episode import Player
 from jaxes.rollouts.evaluator import Evaluator
-from jaxes.rollouts.members import Members, map_own
+from jaxes.rollouts.members import map_own
 
 _COPIES_OF_A_STATE = 8  # a guess at what a step of physics holds at once under vmap
 
@@ -27,7 +25,7 @@ class JaxEvaluator(Evaluator):
 
     def __init__(self, env: Env, player: Player, with_stats: bool, chunk: int, engine: str) -> None:
         super().__init__(env, player, with_stats, chunk)
-        self._episode: Callable[..., Episode] = functools.partial(player.play, env.reset, env.step)
+        self._episode = functools.partial(player.play, env.reset, env.step)
 
         def fuse_episode() -> None:
             # Batched as in use: whether weights are shared decides what the kernel can hold.
@@ -44,9 +42,6 @@ class JaxEvaluator(Evaluator):
         if self.policy.size > MOST_WEIGHTS_IN_A_KERNEL[device]:
             del kernels["whole episodes"]
         self.engine = choose_engine(engine, kernels)
-
-    def _play_chunk(self, members: Members, stats: RunningStats | None, keys: jax.Array) -> Episode:
-        return self._on_grid(self._episode)(members.params(), stats, keys, members.numbers())
 
     @functools.cached_property
     def _working_bytes(self) -> int:

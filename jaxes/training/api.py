@@ -20,8 +20,7 @@ from jaxes.training.from_config import build_algorithm, describe
 from jaxes.training.loading import best_agent, to_agent
 from jaxes.training.loop import Loop
 from jaxes.training.multiprocess import SharedPrograms, in_every_process
-from jaxes.training.record import Record
-from jaxes.training.result import Result
+from jaxes.training.record import Record, Result
 from jaxes.training.stopping import Stopping
 from jaxes.training.watchers import Callback, Watchers
 
@@ -224,12 +223,8 @@ def _check_not_failed(records: list[Record]) -> None:
     for record in records:
         if record.failed:
             which = f" of seed {record.settings.seed}" if len(records) > 1 else ""
-            done = record.progress.iteration
-            kept = (
-                f"; {record.folder} keeps the checkpoint before it"
-                if record.folder and done
-                else ""
-            )
+            done, folder = record.progress.iteration, record.folder
+            kept = f"; {folder} keeps the checkpoint before it" if folder and done else ""
             raise JaxesError(
                 f"every member failed in iteration {done + 1}{which}, with values that are not "
                 f"finite{kept}; check the environment's arguments, or lower the learning rate"

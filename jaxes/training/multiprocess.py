@@ -16,7 +16,7 @@ from jaxes.storage.arrays import Arrays, to_arrays
 from jaxes.training.burst import Evaluations, Iterations, Plan
 from jaxes.training.loading import to_agent
 from jaxes.training.programs import Programs
-from jaxes.training.result import Result
+from jaxes.training.record import Result
 from jaxes.training.stopping import Stopping
 
 

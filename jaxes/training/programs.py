@@ -14,7 +14,7 @@ import numpy as np
 from jaxes.algorithms.protocol import Algorithm, successor_of
 from jaxes.errors import JaxesError
 from jaxes.policies import Agent
-from jaxes.rollouts import Evaluator, Members, make_evaluator, memory
+from jaxes.rollouts import Evaluator, make_evaluator, memory
 from jaxes.rollouts.tallies import MetricSums
 from jaxes.sharding.devices import SHARED
 from jaxes.sharding.messages import is_leader
@@ -112,11 +112,8 @@ class _Stage:
 
         def step(arrays: Arrays) -> tuple[Arrays, dict[str, jax.Array], Any]:
             state, metrics = self.algo.step(from_arrays(arrays, self.like))
-            return (
-                to_arrays(state),
-                dict(metrics),
-                successor.is_due(metrics) if successor else False,
-            )
+            is_due = successor.is_due(metrics) if successor else False
+            return to_arrays(state), dict(metrics), is_due
 
         def burst(state: Arrays, seed: jax.Array, plan: Plan) -> tuple[Iterations, Evaluations]:
             def evaluate(arrays: Arrays) -> tuple[Arrays, jax.Array, dict[str, jax.Array]]:
@@ -151,11 +148,9 @@ class _Stage:
             return self.algo.score(agent, keys).mean(), {}
 
         def play(params: Any, stats: Any, keys: jax.Array) -> Any:
-            played = evaluator.play(
-                Members.of(agent.policy, agent.policy.alone(params)), stats, keys
-            )
-            scalars = {name: x[0] for name, x in played.tallies["metrics"].items() if x.ndim == 2}
-            return played.total_reward[0], scalars
+            played = evaluator.play_alone(params, stats, keys)
+            scalars = {name: x for name, x in played.tallies["metrics"].items() if x.ndim == 1}
+            return played.total_reward, scalars
 
         return jax.tree.map(jnp.mean, self.algo.devices.map(play, agent.params, agent.stats, keys))
 

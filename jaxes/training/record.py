@@ -4,11 +4,13 @@ import contextlib
 import copy
 import math
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxes.errors import JaxesError
+from jaxes.policies import Agent
 from jaxes.storage import checkpoints, metrics
 from jaxes.storage.arrays import Arrays
 from jaxes.storage.checkpoints import Checkpoint, Progress
@@ -18,6 +20,20 @@ from jaxes.storage.metrics import Row
 from jaxes.training.burst import Evaluations, Iterations, Plan
 
 _RETURNS = ("return_mean", "return_max", "return_min")
+
+
+class Result(NamedTuple):
+    """The result of training one seed."""
+
+    agent: Agent  # the best one
+    eval_return: float | None  # on the episodes that picked it; `jaxes.evaluate` has no such bias
+    seed: int
+    iteration: int
+    env_steps: int
+    seconds: float  # without compiling
+    stopped_by: str  # "iterations", "target_return", "time_limit" or "signal"
+    folder: Path | None
+    seeds_at_once: int = 1  # how many seeds trained together in those seconds
 
 
 class Record:

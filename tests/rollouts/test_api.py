@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import jaxes
-from jaxes.algorithms.counting import count_steps
+from jaxes.algorithms.es.generation import count_steps
 from tests.toy_envs import Clock, Lottery
 
 KEY = jax.random.key(0)

@@ -103,20 +103,11 @@ def es(
         random_play = RandomPlay(env, fitted, chosen.references, engine, chosen.normalize_obs)
 
     custom = [key for key, value in given.items() if not is_storable(value)]
-    custom += ["optimizer"] * (optimizer is not None) + ["strategy"] * (
-        name not in strategy_names()
-    )
-    rebuild = functools.partial(
-        es,
-        env,
-        module,
-        strategy,
-        optimizer=optimizer,
-        engine=engine,
-        mesh=mesh,
-        axis_name=axis_name,
-        **given,
-    )
+    custom += ["optimizer"] if optimizer is not None else []
+    custom += ["strategy"] if name not in strategy_names() else []
+    placement: dict[str, Any] = {"engine": engine, "mesh": mesh, "axis_name": axis_name}
+    given |= {"optimizer": optimizer}
+    rebuild = functools.partial(es, env, module, strategy, **placement, **given)
     devices = choose_devices(env, mesh, axis_name)
     return ES(name, chosen, tuple(custom), fitted, search, evaluator, random_play, devices, rebuild)
 

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jax.tree_util import Partial
 
-from jaxes.algorithms.counting import count_steps
 from jaxes.algorithms.es.mutations import SafeMutation
 from jaxes.algorithms.es.reference import RandomPlay, Reference, resampled
 from jaxes.algorithms.es.sharing import play_shared
@@ -158,3 +157,8 @@ class ES:
             "failed": failed.sum(),
             "all_failed": failed.all(),
         }
+
+
+def count_steps(lengths: jax.Array, max_steps: int) -> jax.Array:
+    """The sum of `lengths`: an exact int32, or a float if it could pass 2**31."""
+    return lengths.sum(dtype=jnp.int32 if lengths.size * max_steps < 2**31 else float)
