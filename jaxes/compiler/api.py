@@ -80,7 +80,7 @@ def _compile(platform: str, closed: Any, args: list[Any]) -> list[Any]:
 
 @contextlib.contextmanager
 def _without_collector() -> Iterator[None]:
-    """Python's cycle collector would search a growing graph again and again, and free nothing."""
+    """Pause Python's cycle collector, which would search a growing graph and free nothing."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -86,7 +86,7 @@ class Node:
         return self.graph.op(op, self.dtype, (self, *map(self.like, others)))
 
     def choose(self, if_true: Any, if_false: Any) -> Node:
-        """At least one of the two must be a node, to give the type."""
+        """`where(self, if_true, if_false)`. One of the two must be a node, to give the type."""
         typed = if_true if isinstance(if_true, Node) else if_false
         args = (self, typed.like(if_true), typed.like(if_false))
         return self.graph.op("select", typed.dtype, args)
@@ -186,7 +186,7 @@ class Program:
 
     @property
     def written_by_loops(self) -> dict[Node, int]:
-        """Such arrays, with their results' numbers."""
+        """The `collected` arrays among the outputs, with their results' numbers."""
         return {x[0]: n for n, x in enumerate(self.outputs) if x and x[0].op == "collected"}
 
 

@@ -26,7 +26,7 @@ def keyword_defaults(factory: Callable[..., Any]) -> dict[str, Any]:
 
 
 def takes_any(factory: Callable[..., Any]) -> bool:
-    """Whether it has `**kwargs`."""
+    """Whether a function or class takes `**kwargs`."""
     return any(p.kind is p.VAR_KEYWORD for p in _parameters(factory))
 
 

@@ -18,7 +18,7 @@ from jaxes.trees import choose
 
 @contextlib.contextmanager
 def _apart_from_the_caller() -> Iterator[None]:
-    """A worker's program belongs to no trace and no mesh."""
+    """A context outside the caller's trace and mesh, which a worker's program must not use."""
     no_mesh = jax.sharding.AbstractMesh((), ())
     with jax.core.eval_context(), jax.sharding.use_abstract_mesh(no_mesh):
         yield
@@ -100,12 +100,12 @@ def member_program(make: Any, stats: Any, own: list[bool], slots: int) -> bytes:
 
 
 def finite(action: jax.Array) -> jax.Array:
-    """An episode whose action is not finite has failed, and NaN could crash its simulator."""
+    """`action` with 0 for NaN and infinity, which could crash a simulator. Its episode fails."""
     return jnp.nan_to_num(action, posinf=0, neginf=0)
 
 
 def _seeing(now: Playing, obs: Any) -> Playing:
-    """Observations stay out of the accounts, where they would be copied on every step."""
+    """`now` with `obs`. The accounts hold none, or it would be copied on every step."""
     return now._replace(so_far=now.so_far._replace(last_obs=obs))
 
 

@@ -104,7 +104,7 @@ def _compiled(exported: bytes) -> Any:
 
 
 def _aligned(like: jax.ShapeDtypeStruct) -> np.ndarray:
-    """XLA copies an argument unless it starts on a cache line."""
+    """Zeros that start on a cache line, since XLA copies any other argument."""
     size = like.size * like.dtype.itemsize
     room = np.zeros(size + _CACHE_LINE, np.uint8)
     return room[-room.ctypes.data % _CACHE_LINE :][:size].view(like.dtype).reshape(like.shape)

@@ -106,14 +106,14 @@ def _call(
 
 
 def _portable(spec: EnvSpec) -> EnvSpec:
-    """The creator itself goes to the workers, which may be unable to import it by name."""
+    """`spec` with its creator in place of a name, which the workers may be unable to import."""
     creator: Any = spec.entry_point
     creator = load_env_creator(creator) if isinstance(creator, str) else creator
     return dataclasses.replace(spec, entry_point=creator)
 
 
 def _once_registered(spec: EnvSpec, make: Callable[..., Any], /, **arguments: Any) -> Any:
-    """For a function that calls `gymnasium.make`: a worker's registry lacks the user's ids."""
+    """`make`, after registering `spec`, since a worker's registry lacks the user's ids."""
     gymnasium.registry.setdefault(spec.id, spec)
     return make(**arguments)
 

@@ -68,7 +68,7 @@ def wrappers[W](env: Any, kind: type[W]) -> list[W]:
 
 
 def with_limit(env: gymnasium.Env, max_steps: int) -> gymnasium.Env:
-    """The rollout counts steps itself, so a shorter limit of the user's must give way."""
+    """`env` with each `TimeLimit` raised to `max_steps`, since the rollout counts steps itself."""
     for limit in wrappers(env, gymnasium.wrappers.TimeLimit):
         limit._max_episode_steps = max(limit._max_episode_steps, max_steps)
     return env

@@ -14,7 +14,7 @@ def dumps(value: Any) -> bytes:
 
 
 class _Pickler(cloudpickle.Pickler):
-    """cloudpickle evaluates annotations, whose names may exist only for a type checker."""
+    """A pickler that drops a function's annotations if they name what only a type checker has."""
 
     def reducer_override(self, obj: Any) -> Any:
         try:

@@ -56,7 +56,7 @@ class Resident:
 
 
 def simulators_of(env: HostEnv) -> tuple[Callable[[], Simulators], Resets]:
-    """What makes a worker's simulators. The probe runs once, in a worker, since it may crash."""
+    """The factory of a worker's simulators. The probe runs once, in a worker, as it may crash."""
     make = functools.partial(env.simulators, env.max_steps)
     if (probe := env.probe) is None:
         return make, Resets()

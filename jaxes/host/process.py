@@ -1,4 +1,4 @@
-"""A worker, as its parent sees it."""
+"""The parent's handle on one worker process: its start, its channel and its end."""
 
 import contextlib
 import multiprocessing

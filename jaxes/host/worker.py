@@ -1,4 +1,4 @@
-"""What a worker process does: keep the objects that its parent sends, and call them."""
+"""A worker's main loop, which keeps the objects that its parent sends, and calls them."""
 
 import contextlib
 import fcntl

@@ -1,4 +1,4 @@
-"""The choice between JAX and worker processes. Nothing else outside `host` tells them apart."""
+"""The choice between JAX and worker processes. No algorithm tells them apart."""
 
 from collections.abc import Callable, Mapping
 from typing import Any

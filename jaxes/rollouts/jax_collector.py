@@ -71,7 +71,7 @@ class JaxCollector:
         return self._at_rest(streams), carry, taken
 
     def _at_rest(self, streams: Stream) -> Stream:
-        """As a checkpoint holds them: whole states, with raw keys."""
+        """`streams` as a checkpoint holds them: whole states, with raw keys."""
         state = jax.vmap(self._lean.fill, axis_size=len(streams.length))(streams.state)
         return streams._replace(state=varying_like(streams.length, jax.tree.map(raw_key, state)))
 
@@ -107,7 +107,7 @@ def _reset(env: Env, step_key: jax.Array) -> tuple[Any, Any]:
 def _advance_one(
     env: Env, key: jax.Array, stream: Stream, action: jax.Array, sound: jax.Array
 ) -> Advanced:
-    """For a kernel, which skips the reset unless one of its lanes needs it."""
+    """One stream's step and reset. A kernel skips the reset unless one of its lanes needs it."""
     stream, outcome = account_step(env, stream, env.step(key, stream.state, action), sound)
     state, obs = jax.lax.cond(
         outcome.ended,

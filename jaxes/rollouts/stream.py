@@ -26,7 +26,7 @@ class Actor(Protocol):
         """An action, notes to keep about it, and the next carry."""
 
     def value(self, obs: Any, carry: Any) -> jax.Array:
-        """The worth of the rest of an episode."""
+        """The estimated return of the rest of an episode."""
 
 
 class Stream(NamedTuple):
@@ -51,7 +51,7 @@ class Outcome(NamedTuple):
 
 
 class Steps(NamedTuple):
-    """What happened, [time, env, ...]."""
+    """The collected steps, [time, env, ...]."""
 
     obs: Any
     notes: Any

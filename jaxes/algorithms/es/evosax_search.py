@@ -21,7 +21,7 @@ _SPREAD |= {"p_std", "p_sigma", "p_c", "cumulative_rank_rate"}
 
 @dataclass(frozen=True, eq=False)
 class EvosaxSearch:
-    """The state is evosax's own. `sigma` spreads the first population, where there is one."""
+    """An evosax algorithm as a `Strategy`. `sigma` spreads its first population, if it has one."""
 
     algorithm: Any
     params: Any
@@ -90,5 +90,5 @@ class MutatedGA(EvosaxSearch):
 
 
 def _scored(state: Any) -> jax.Array:
-    """evosax starts from a population with its fitness, so the first generation only scores it."""
+    """Whether the first population has its fitness, which evosax needs before it can breed."""
     return state.best_fitness < jnp.inf

@@ -17,7 +17,7 @@ _BYTES_OF_BOOKKEEPING = 32  # an episode's return, length, rank and so on
 def check_episodes_fit(
     env: BaseEnv, player: Policy, tallies: dict[str, Tally], settings: ESSettings
 ) -> None:
-    """Members play in chunks, but one must fit, and so must what all episodes leave behind."""
+    """Raise unless one chunk of members fits in memory, beside the results of all episodes."""
     weights = memory.tree_bytes(player.param_shapes)
     memory.check_fits(
         f"a policy of {player.size:,} weights", 12 * weights, "use fewer or narrower layers"

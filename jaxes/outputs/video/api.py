@@ -85,7 +85,7 @@ def render(
 
 
 def _resized(pixels: Any, width: int) -> Image.Image:
-    """H.264 needs even sides."""
+    """A frame scaled to `width`, with the even sides that H.264 needs."""
     image = Image.fromarray(pixels)
     height = round(width * image.height / image.width)
     return image.resize((width - width % 2, height - height % 2), Image.Resampling.LANCZOS)

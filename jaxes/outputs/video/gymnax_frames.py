@@ -54,7 +54,7 @@ def painter(env: Any, width: int) -> Iterator[Paint]:
 
 
 def _name(env: Any) -> str:
-    """A wrapper has a state of its own, which gymnax's drawings cannot read."""
+    """gymnax's name for `env`, or "" for a wrapper, whose state gymnax's drawings cannot read."""
     return str(env.stock.name) if isinstance(env.stock, Environment) else ""
 
 
