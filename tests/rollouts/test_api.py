@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 import jaxes
-from jaxes.algorithms.es.generation import count_steps
 from tests.toy_envs import Clock, Lottery
 
 KEY = jax.random.key(0)
@@ -37,12 +36,6 @@ def test_weights_that_do_not_fit_are_named():
         jaxes.rollout(env, module, params, KEY)
     with pytest.raises(jaxes.JaxesError, match="Dense_0"):
         jaxes.rollout(env, jaxes.MLP((3,)), jax.tree.map(lambda x: x[None], params), KEY)
-
-
-def test_a_step_count_does_not_wrap():
-    lengths = jax.numpy.full((70_000, 16), 4000)
-    assert float(count_steps(lengths, 4000)) == pytest.approx(70_000 * 16 * 4000, rel=1e-6)
-    assert count_steps(lengths[:10_001] - 1, 4000) == 10_001 * 16 * 3999
 
 
 def test_a_changed_environment_is_compiled_again():

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -75,7 +76,7 @@ def _while(
 
     def with_tests(state: Sequence[Value]) -> list[Node]:
         tests = flatten(site.call(cond_jaxpr, [*args[:cond_nconsts], *state]))
-        return [functools.reduce(Node.__or__, tests), *tests, *flatten(state)]
+        return [functools.reduce(operator.or_, tests), *tests, *flatten(state)]
 
     # Under an inner vmap the test has one result for each row, and finished rows must stand still.
     rows = math.prod(cond_jaxpr.out_avals[0].shape)

@@ -5,6 +5,7 @@ import optax
 import pytest
 
 import jaxes
+from jaxes.algorithms.es.generation import count_steps
 from jaxes.policies import GRU, MLP
 from tests.algorithms.es.probes import (
     KEY,
@@ -141,3 +142,9 @@ def test_the_kernel_trains_as_vmap_does(kind):
     assert fused.engine.detail == "whole episodes"
     expected = run(small_es(env, MLP(hidden=(4,)), **kind), 2)
     assert_trees_close(run(fused, 2), expected, rtol=1e-2, atol=1e-3)
+
+
+def test_a_step_count_does_not_wrap():
+    lengths = jax.numpy.full((70_000, 16), 4000)
+    assert float(count_steps(lengths, 4000)) == pytest.approx(70_000 * 16 * 4000, rel=1e-6)
+    assert count_steps(lengths[:10_001] - 1, 4000) == 10_001 * 16 * 3999
