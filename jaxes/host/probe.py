@@ -3,8 +3,10 @@
 import collections
 import contextlib
 import copy
+import dis
 import functools
 import gc
+import inspect
 import io
 import itertools
 import operator
@@ -19,7 +21,7 @@ import gymnasium
 import numpy as np
 
 from jaxes.host.env import Resets
-from jaxes.host.gym_simulators import with_limit
+from jaxes.host.gym_simulators import with_limit, wrappers
 from jaxes.host.worker import beat
 
 _LARGEST_ARRAY = 2**24  # values; a larger attribute is taken for constant data
@@ -40,13 +42,42 @@ def probe(make: Callable[[], gymnasium.Env], keep: bool, max_steps: int) -> Rese
         plays = [_play(env, seed, max_steps) for seed in (0, 0, 1, 0, 0)]
         (_, first), (before, second), *_, (after, third) = plays
         is_box2d = any(type(x).__name__ == "b2World" for x in vars(env.unwrapped).values())
+        keeps_a_level = _keeps_a_changed_number(env, max_steps)
     if is_box2d:  # a used world orders its contacts differently, so only the resets can agree
         first, second, third = (x[:1] for x in (first, second, third))
     is_settled = before == after and second == third
     # Made for one episode: it has used something up, and later ones end on their first step.
     is_spent = is_settled and first != second and len(second) == 2
-    keeps_state = not (is_spent or (is_settled and first == second))
+    keeps_state = not is_spent and (keeps_a_level or not is_settled or first != second)
     return Resets(keeps_state, keep or keeps_state or not (is_spent or is_box2d), build_seconds)
+
+
+def _keeps_a_changed_number(env: gymnasium.Env, max_steps: int) -> bool:
+    """Whether an episode leaves a change to a number that its code may set, such as a level.
+
+    Random play may never earn that change, so it is made by hand.
+    """
+    layers = [*wrappers(env, gymnasium.Wrapper), env.unwrapped]
+    places = [(vars(x), name) for x in layers for name in _set_in_play(type(x))]
+    numbers = [
+        (own, name, own[name]) for own, name in places if type(own.get(name)) in (int, float)
+    ]
+    for own, name, value in numbers:
+        own[name] = value + 1
+    with contextlib.suppress(Exception):  # which the change has then caused
+        _play(env, 0, max_steps)
+        return any(value != own[name] == value + 1 for own, name, value in numbers)
+    return True
+
+
+def _set_in_play(kind: type) -> set[str]:
+    """The attributes that `reset`, `step` and the methods that they call may assign."""
+    called, assigned = ["reset", "step"], set()
+    for name in called:
+        for method in filter(inspect.isfunction, (vars(base).get(name) for base in kind.__mro__)):
+            called += set(method.__code__.co_names) - set(called)
+            assigned |= {x.argval for x in dis.get_instructions(method) if x.opname == "STORE_ATTR"}
+    return assigned
 
 
 def _play(env: gymnasium.Env, seed: int, max_steps: int) -> tuple[list[bytes], list[bytes]]:

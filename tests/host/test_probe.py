@@ -104,6 +104,22 @@ class Collecting(Dateless):
         return super().reset()
 
 
+class Curriculum(Dateless):
+    """Gets harder after a win, which random play never earns."""
+
+    def __init__(self):
+        super().__init__(lambda _: 1)
+        self.level = 0
+
+    def step(self, action):
+        self.promote(won=action > 1)
+        return super().step(action)
+
+    def promote(self, won):
+        if won:
+            self.level += 1
+
+
 def reading(wages):
     return Dateless(lambda _: next(wages))
 
@@ -155,6 +171,7 @@ def test_members_meet_the_same_days_and_go_on_to_new_ones():
         (lambda: Dateless(lambda _: 1), False, True),
         (Counted, True, True),
         (Collecting, True, True),
+        (Curriculum, True, True),
         (lambda: Dateless(late_global), True, True),
         (lambda: Dateless(late_in_another_class), True, True),
         (lambda: Dateless(lambda _: np.random.rand() > 1 - 1e-9), True, True),
