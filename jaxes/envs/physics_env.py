@@ -91,7 +91,12 @@ class PhysicsEnv(Env):
         """Only the arrays that vary, so that the others stay constants in a kernel."""
         assert self._randomize is not None
         model = self._attributes[self.model_attribute]
-        batch, axes = self._randomize(model, jax.random.key_data(key)[None])
+        try:
+            batch, axes = self._randomize(model, jax.random.key_data(key)[None])
+        except TypeError as error:
+            raise JaxesError(
+                f"randomize must take (model, keys) and give (model, in_axes): {error}"
+            ) from error
         axes = jax.tree.leaves(axes, is_leaf=lambda axis: axis is None)
         arrays = jax.tree.leaves_with_path(batch, is_leaf=lambda x: x is None)
         return {

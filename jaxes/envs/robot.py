@@ -143,7 +143,8 @@ def _load(xml: Any) -> Any:
 def _with_action(name: str, f: Any) -> Callable[[Any, jax.Array], Any]:
     if not callable(f):
         raise JaxesError(f"{name} must be a function of MJX's data, not {f!r}")
-    needed = [x for x in keyword_defaults(f).values() if x is inspect.Parameter.empty]
+    given = keyword_defaults(f).items()
+    needed = [x for x, default in given if default is inspect.Parameter.empty or x == "action"]
     if len(needed) > 2:
         raise JaxesError(f"{name} must take (data) or (data, action), not {len(needed)} arguments")
     return f if len(needed) == 2 else lambda data, _: f(data)

@@ -18,7 +18,7 @@ def position(data):
 
 
 def test_steps_are_mujocos_and_the_reward_is_its_terms_sum():
-    def reward(data, action):
+    def reward(data, action=None):
         return {"place": data.xpos[1, 0], "effort": -(action[0] ** 2)}
 
     env = jaxes.Robot(SLIDER, reward, done=lambda data: data.time > 0.03, reset_noise=0)
@@ -64,6 +64,11 @@ def test_each_episode_in_the_kernel_has_its_own_mass():
     speeds, masses = jaxes.fuse(push)(jax.random.split(KEY, 20))
     assert len(set(masses.tolist())) == 20
     np.testing.assert_allclose(speeds, 3 * 0.02 / masses, rtol=1e-5)
+
+
+def test_a_randomiser_without_its_axes_is_refused():
+    with pytest.raises(jaxes.JaxesError, match=r"give \(model, in_axes\)"):
+        jaxes.Robot(SLIDER, position, randomize=lambda model, keys: model)
 
 
 def test_a_robot_learns():
