@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tempfile
@@ -6,7 +7,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 # The tests' programs run only briefly, so most of their time would go to XLA's code generator.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# Its older emitters take a quarter of the time.
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=0 "
+    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true",
+)
+gc.set_threshold(100_000)  # tracing makes many objects and few cycles
 
 # A shell starts a background job with Ctrl-C ignored, and the tests' processes would inherit it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
