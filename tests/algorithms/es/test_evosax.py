@@ -9,6 +9,7 @@ from scipy.linalg import expm
 from jaxes.algorithms.es import strategy_names
 from tests.algorithms.es.probes import (
     KEY,
+    climb,
     generation,
     quick_climb,
     run,
@@ -118,5 +119,7 @@ def test_repaired_strategies_reach_the_end_of_a_valley(
     scales = jnp.full(size, narrowness).at[0].set(1)
     search = search_of(strategy, size, population=population, sigma=1.0)
     depth = lambda x: -(scales * x * x).sum()
-    state, _ = quick_climb(search, depth, jnp.full(size, 30.0), generations)
+    # The older emitters that conftest.py picks never finish on lm-ma-es's chain of 17 products.
+    descend = lambda: climb(search, depth, jnp.full(size, 30.0), generations)[0]
+    state = jax.jit(descend, compiler_options={"xla_backend_extra_options": ""})()
     assert np.abs(state.mean).max() < 0.01
