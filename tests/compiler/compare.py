@@ -7,6 +7,7 @@ import numpy as np
 
 import jaxes
 from jaxes.compiler.boundary import raw_key
+from tests.emitters import usual_jit
 
 EDGE_FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 1.5, 2.5, -2.5, 3.0, -3.0, 7.25, 1e-20, -1e-20]
 EDGE_FLOATS += [2.0**31, -(2.0**31), 2.0**32, 1e20, -1e20, 3e38, np.inf, -np.inf, np.nan]
@@ -51,5 +52,5 @@ def assert_same(actual, expected, rtol=2e-6, atol=0.0):
 
 
 def assert_fuses(f, *args, in_axes=0, **tolerance):
-    expected = jax.jit(jax.vmap(f, in_axes))(*args)
+    expected = usual_jit(jax.vmap(f, in_axes))(*args)
     assert_same(jaxes.fuse(f, in_axes)(*args), expected, **tolerance)

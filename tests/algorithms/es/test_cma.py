@@ -6,6 +6,7 @@ import pytest
 from evosax.algorithms import CMA_ES
 
 from tests.algorithms.es.probes import KEY, climb, generation, quick_climb, search_of
+from tests.emitters import usual_jit
 
 SIZE, POPULATION, SIGMA, TARGET = 10, 16, 0.5, 1e-6
 SCALES = 1e6 ** np.linspace(0, 1, SIZE, dtype=np.float32)
@@ -66,7 +67,7 @@ def test_the_factor_follows_evosaxs_update_of_the_whole_matrix(size, population)
     with jax.enable_x64():
         search = search_of("cma-es", size, population=population)
         stock = CMA_ES(population, jnp.zeros(size))
-        ours, theirs = jax.device_get(jax.jit(both)(jax.random.key(0)))
+        ours, theirs = jax.device_get(usual_jit(both)(jax.random.key(0)))
     factor = ours.std * ours.A
     np.testing.assert_allclose(ours.mean, theirs.mean, atol=1e-12)
     np.testing.assert_allclose(factor @ factor.T, theirs.std**2 * theirs.C, atol=1e-12)

@@ -16,6 +16,7 @@ from tests.algorithms.es.probes import (
     search_of,
     small_es,
 )
+from tests.emitters import usual_jit
 
 SIZE = 20
 START = jnp.ones(SIZE)
@@ -119,7 +120,5 @@ def test_repaired_strategies_reach_the_end_of_a_valley(
     scales = jnp.full(size, narrowness).at[0].set(1)
     search = search_of(strategy, size, population=population, sigma=1.0)
     depth = lambda x: -(scales * x * x).sum()
-    # The older emitters that conftest.py picks never finish on lm-ma-es's chain of 17 products.
-    descend = lambda: climb(search, depth, jnp.full(size, 30.0), generations)[0]
-    state = jax.jit(descend, compiler_options={"xla_backend_extra_options": ""})()
+    state, _ = usual_jit(lambda: climb(search, depth, jnp.full(size, 30.0), generations))()
     assert np.abs(state.mean).max() < 0.01
