@@ -1,4 +1,4 @@
-"""Each Playground task's engine and speed under ES: `python -m benchmarks.playground [TASK ...]`."""
+"""The engine and speed of each Playground task: `python -m benchmarks.playground [TASK ...]`."""
 
 import subprocess
 import sys

@@ -117,17 +117,20 @@ class Policy:
         return observations.measured(self.observation_space, obs)
 
     def empty_stats(self) -> RunningStats:
-        """Statistics of no observations, in which any feature may prove to be a flag.
+        """Statistics of no observations."""
+        stats = RunningStats.empty(self.measured(self.blank_observation()))
+        return stats._replace(flags=jax.tree.map(jnp.logical_and, stats.flags, self.may_be_flags))
+
+    @property
+    def may_be_flags(self) -> list[bool]:
+        """For each `measured` part, whether a feature of zeros and ones passes unchanged.
 
         A built-in network masks nothing, so its float images are never flags: one of zeros and
         ones, such as MinAtar's, is too faint for ES unless it is standardised.
         """
-        stats = RunningStats.empty(self.measured(self.blank_observation()))
-        if type(self.module) not in NETWORKS.values():
-            return stats
+        own = type(self.module) not in NETWORKS.values()
         boxes = [part for part in jax.tree.leaves(self.observation_space) if isinstance(part, Box)]
-        flags = [jnp.full(box.shape, len(box.shape) < 3 or box.dtype.kind != "f") for box in boxes]
-        return stats._replace(flags=flags)
+        return [own or len(box.shape) < 3 or box.dtype.kind != "f" for box in boxes]
 
     def blank_observation(self) -> Any:
         return zeros(self.observation_space)

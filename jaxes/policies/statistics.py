@@ -18,9 +18,14 @@ class Moments(NamedTuple):
     non_binary: Any  # sum of (x - x^2)^2, which is zero only if every sample is 0 or 1
 
     @classmethod
-    def empty(cls, sample: Any) -> "Moments":
+    def empty(cls, sample: Any, may_be_flags: Any = True) -> "Moments":
+        """A part that may not be flags has one number as its `non_binary`, which saves time."""
         zeros = jax.tree.map(jnp.zeros_like, sample)
-        return cls(jnp.zeros((), jnp.int32), zeros, zeros, zeros)
+        wanted = jax.tree.broadcast(may_be_flags, sample)
+        non_binary = jax.tree.map(
+            lambda x, each: x if each else jnp.ones((), x.dtype), zeros, wanted
+        )
+        return cls(jnp.zeros((), jnp.int32), zeros, zeros, non_binary)
 
     @classmethod
     def each(cls, samples: Any, shape: tuple[int, ...]) -> "Moments":
@@ -36,7 +41,9 @@ class Moments(NamedTuple):
         squares = jax.tree.map(
             lambda s, x, old, new: s + (x - old) * (x - new), self.squares, sample, self.mean, mean
         )
-        non_binary = jax.tree.map(lambda s, x: s + _non_binary(x), self.non_binary, sample)
+        non_binary = jax.tree.map(
+            lambda s, x: s + _non_binary(x) if s.shape == x.shape else s, self.non_binary, sample
+        )
         return Moments(samples, mean, squares, non_binary)
 
     def pooled(self, keep: jax.Array) -> "Moments":

@@ -44,7 +44,7 @@ class ObservationMoments(Tally):
     policy: Policy
 
     def start(self, obs: Any, key: jax.Array) -> Moments:
-        return Moments.empty(self.policy.measured(obs))
+        return Moments.empty(self.policy.measured(obs), self.policy.may_be_flags)
 
     def add(self, tally: Moments, step: Step) -> Moments:
         return tally.add(self.policy.measured(step.obs))

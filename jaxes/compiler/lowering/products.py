@@ -138,15 +138,18 @@ def _dense(a: Value, b: Value) -> Value:
     if n < m:
         return rearranged(_dense(b, a), np.transpose)
     left = strided(a)
-    return looped_product(lambda row, more, i: left.read([row, i], [more, 0]), m, b)
+    # Square blocks need the fewest loads, but leave the result out of order, so it may be copied.
+    tallest = _TALLEST_BLOCK if m * n <= LARGEST_UNROLLED else 1
+    return looped_product(lambda row, more, i: left.read([row, i], [more, 0]), m, b, tallest)
 
 
-def looped_product(left: Callable[[Node, int, Node], Node], m: int, b: Value) -> Value:
+def looped_product(
+    left: Callable[[Node, int, Node], Node], m: int, b: Value, tallest: int = 1
+) -> Value:
     """`_product` as loops. `left(row, more, i)` reads `a[row + more, i]`, and `a` has `m` rows."""
     (n, k), right = b.shape, strided(b)
     graph = right.array.graph
-    # Square blocks need the fewest loads, but leave the result out of order, so it may be copied.
-    down, height = _even_parts(m, _TALLEST_BLOCK if m * n <= LARGEST_UNROLLED else 1)
+    down, height = _even_parts(m, tallest)
     across, width = _even_parts(n, _SUMS_AT_ONCE // height)
 
     def block(number: Node, _: list[Node]) -> tuple[list[Node], list[Collection]]:
