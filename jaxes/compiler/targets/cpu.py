@@ -68,7 +68,7 @@ def _register(machine: Machine, tile: str, launcher: str) -> str:
     if digest not in _tiles:
         (_tiles[digest],) = machine.load(machine.compile(tile), "tile")
     if name not in _handlers:
-        handler, slot = machine.load(machine.compile(launcher, optimize=True), "handler", "tile")
+        handler, slot = machine.load(machine.compile(launcher, level=2), "handler", "tile")
         ctypes.c_void_p.from_address(slot).value = _tiles[digest]
         function = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(handler)
         jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(function), platform="cpu")

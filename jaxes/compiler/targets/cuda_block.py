@@ -17,6 +17,7 @@ WORKERS_IN_A_TEAM = 4  # one for each of a multiprocessor's schedulers; docs/gpu
 # A team's barriers cost a short program more than it gains.
 _LEAST_COST_OF_A_TEAM, _LEAST_GAIN_OF_A_TEAM = 10_000, 2
 _MOST_STATEMENTS_OF_A_TEAM = 60_000  # planning more takes too long
+_MOST_STATEMENTS_OPTIMISED = 100_000  # LLVM's optimiser takes 37 s over Seaquest's 132,000
 
 
 class Code(NamedTuple):
@@ -82,7 +83,8 @@ done:
 }}"""
     # The driver compiles PTX for the card at hand. Ampere added a minimum that passes NaN on.
     machine = Machine("nvptx64-nvidia-cuda", "sm_80" if card.major >= 8 else "sm_75", "+ptx78")
-    ptx = machine.compile(functions(workers) + kernel, optimize=True, assembly=True)
+    level = 2 if workers[0].live.statements() <= _MOST_STATEMENTS_OPTIMISED else 0
+    ptx = machine.compile(functions(workers) + kernel, level, assembly=True)
     return Code(ptx.decode(), elements, len(workers), 4 * elements * frame_words)
 
 

@@ -22,15 +22,18 @@ class Machine(NamedTuple):
     cpu: str
     features: str
 
-    def compile(self, source: str, optimize: bool = False, assembly: bool = False) -> bytes:
-        """Object code, or assembly. A kernel arrives optimised, and needs code generation alone."""
+    def compile(self, source: str, level: int | None = None, assembly: bool = False) -> bytes:
+        """Object code, or assembly, after LLVM's optimiser at `level`, where 0 only inlines.
+
+        A CPU's kernel arrives optimised, and needs code generation alone.
+        """
 
         def build() -> bytes:
             machine, module = self._target_machine(), llvm.parse_assembly(source)
             module.triple, module.data_layout = self.triple, str(machine.target_data)
             module.verify()
-            if optimize:
-                tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+            if level is not None:
+                tuning = llvm.create_pipeline_tuning_options(speed_level=level)
                 tuning.loop_vectorization = tuning.loop_unrolling = False
                 builder = llvm.create_pass_builder(machine, tuning)
                 builder.getModulePassManager().run(module, builder)
@@ -38,7 +41,7 @@ class Machine(NamedTuple):
                 machine.emit_assembly(module).encode() if assembly else machine.emit_object(module)
             )
 
-        return cached(build, *self, str((optimize, assembly)), source)
+        return cached(build, *self, str((level, assembly)), source)
 
     def load(self, code: bytes, *symbols: str) -> list[int]:
         """Load object code into this process, and give the addresses of its `symbols`."""

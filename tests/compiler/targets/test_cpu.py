@@ -41,7 +41,7 @@ def test_each_processor_gets_its_full_vectors(machine, instruction):
     kernel, grid = kernel_of(jaxes.fuse(f), *args)
     tile = Tile(kernel.program, kernel.live, grid.batched, cpu.vector_lanes(machine))
     assert re.search(instruction, machine.compile(tile.source, assembly=True).decode())
-    assert machine.compile(cpu.launcher_source(tile, grid, workers=2), optimize=True)
+    assert machine.compile(cpu.launcher_source(tile, grid, workers=2), level=2)
 
 
 def test_spilled_vectors_lie_within_cache_lines():
