@@ -14,6 +14,7 @@ from jaxes.compiler.boundary import jit_arrays, key_impl, raw_key, split_arrays,
 from jaxes.compiler.failure import FuseError
 from jaxes.compiler.grid import Grid
 from jaxes.compiler.lowering import lower
+from jaxes.compiler.lowering.half import is_half
 from jaxes.compiler.passes import optimise
 from jaxes.compiler.primitive import Kernel, kernel_p
 from jaxes.compiler.targets import cuda
@@ -73,9 +74,13 @@ def _compile(platform: str, closed: Any, args: list[Any]) -> list[Any]:
         raise FuseError(f"the program is too large: {size:,} statements, over {MOST_STATEMENTS:,}")
     if platform == "cuda":
         cuda.load(program, live)
-    args = [*args, *map(raw_key, captured)]
-    kernel = Kernel(program, live, tuple(closed.out_avals))
-    return kernel_p.bind(*args, kernel=kernel, grid=Grid((), ((),) * len(args)))
+    # A float16 crosses into a kernel, and out of it, as a float32.
+    args = [x.astype(np.float32) if is_half(jax.typeof(x)) else x for x in (*args, *captured)]
+    avals = tuple(x.update(dtype=np.float32) if is_half(x) else x for x in closed.out_avals)
+    kernel, grid = Kernel(program, live, avals), Grid((), ((),) * len(args))
+    results = kernel_p.bind(*map(raw_key, args), kernel=kernel, grid=grid)
+    pairs = zip(results, closed.out_avals, strict=True)
+    return [x.astype(aval.dtype) if is_half(aval) else x for x, aval in pairs]
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from jaxes.compiler.failure import FuseError
 
 BOOL, I32, U32 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.uint32)
 I64, U64 = np.dtype(np.int64), np.dtype(np.uint64)
-F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
+F16, F32, F64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 # Reached after a few seconds, so a program that is far too large is refused quickly.
 MOST_OPERATIONS = 1_500_000
 _COMMUTATIVE = frozenset({"add", "mul", "min", "max", "and", "or", "xor", "eq", "ne"})

@@ -11,6 +11,7 @@ from jaxes.compiler.ir import BOOL
 from jaxes.compiler.lowering.interpreter import Site, rule
 from jaxes.compiler.lowering.values import Value, elements, flatten, from_nodes, sliced
 from jaxes.compiler.lowering.windows import Merge, Window, Write, place_window, reader, written
+from jaxes.trees import is_key
 
 
 @rule("dynamic_slice", takes_stored=True)
@@ -80,7 +81,7 @@ def _gather(
     )
     for _, window, within in walk:
         node = read(window.start, within)
-        if mode == GatherScatterMode.FILL_OR_DROP and site.dtype == site.outputs[0].dtype:
+        if mode == GatherScatterMode.FILL_OR_DROP and not is_key(site.outputs[0]):
             node = window.inside.choose(node, fill_value)
         found.append(node)
     return from_nodes(found, site.shape)

@@ -11,6 +11,7 @@ from jax.extend.core import Literal, jaxprs_in_params
 
 from jaxes.compiler.failure import FuseError
 from jaxes.compiler.ir import Buffer, Graph, Node, Program, closure
+from jaxes.compiler.lowering import half
 from jaxes.compiler.lowering.looping import LARGEST_BLOCK, blockwise
 from jaxes.compiler.lowering.values import (
     LARGEST_ARRAY,
@@ -169,7 +170,7 @@ def _words(graph: Graph, aval: Any) -> Stored:
 
 
 def _typed(graph: Graph, words: Stored, aval: Any) -> Value:
-    if scalar_type(aval) == aval.dtype:
+    if not is_key(aval):
         return words
     return RULES["random_wrap"](Site(graph, [], []), words)
 
@@ -199,9 +200,12 @@ def _apply(site: Site, equation: Any, args: list[Value]) -> list[Value]:
     sizes = [_buffer(aval).size for aval in site.outputs]
     if not any(sizes) and not equation.effects:
         return [np.empty(aval.shape, object) for aval in site.outputs]
-    results = RULES[equation.primitive.name](site, *args, **equation.params)
+    name = equation.primitive.name
+    half.check_supported(name, site.inputs + site.outputs)
+    results = RULES[name](site, *args, **equation.params)
     results = results if equation.primitive.multiple_results else [results]
-    return [result if isinstance(result, Stored) else elements(result) for result in results]
+    values = [result if isinstance(result, Stored) else elements(result) for result in results]
+    return [half.rounded(name, *pair) for pair in zip(values, site.outputs, strict=True)]
 
 
 def _needed(jaxpr: Any) -> list[Any]:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxes.compiler.failure import FuseError
-from jaxes.compiler.ir import U64, Graph, Node
+from jaxes.compiler.ir import F32, U64, Graph, Node
 from jaxes.trees import is_key
 
 LARGEST_ARRAY = 2**22
@@ -63,9 +63,11 @@ class Strided(NamedTuple):
 
 
 def scalar_type(aval: Any) -> np.dtype:
-    """A threefry key is carried as one 64-bit word."""
+    """A threefry key is carried as one 64-bit word, and a float16 as a float32."""
     if is_key(aval) and str(aval.dtype) == "key<fry>":
         return U64
+    if str(aval.dtype) == "float16":
+        return F32
     if str(aval.dtype) in ("float32", "float64") or getattr(aval.dtype, "kind", "") in list("biu"):
         return np.dtype(aval.dtype)
     raise FuseError(f"the type {aval.dtype} is not supported")
@@ -77,7 +79,7 @@ def from_nodes(nodes: Iterable[Node], shape: Sequence[int]) -> np.ndarray:
 
 def constant(graph: Graph, value: Any, aval: Any) -> Value:
     dtype = scalar_type(aval)
-    if dtype != aval.dtype:
+    if is_key(aval):
         with jax.ensure_compile_time_eval():
             words = np.asarray(jax.random.key_data(value)).astype(U64)
         value = words[..., 0] << U64.type(32) | words[..., 1]
