@@ -49,6 +49,7 @@ def build(work: Work, engine: str, **settings: Any) -> Any:
         sigma=SIGMA,
         learning_rate=LEARNING_RATE,
         engine=engine,
+        tuned=False,
         **settings,
     )
 

@@ -55,6 +55,7 @@ def build(task: Task, env: Any = None) -> Any:
         max_steps=task.max_steps,
         normalize_obs=task.normalize_obs,
         learning_rate=1e-9,
+        tuned=False,
     )
 
 

@@ -15,7 +15,9 @@ def row(task: str) -> str:
     import jaxes
 
     try:
-        algo = jaxes.es(f"playground:{task}", jaxes.MLP(hidden=(32,)), population=64, max_steps=100)
+        algo = jaxes.es(
+            f"playground:{task}", jaxes.MLP(hidden=(32,)), population=64, max_steps=100, tuned=False
+        )
     except jaxes.JaxesError as error:
         return f"| {task} | refused: {error} | | |"
     state, step = jax.jit(algo.init)(jax.random.key(0)), jax.jit(algo.step)

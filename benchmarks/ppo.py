@@ -31,6 +31,7 @@ def with_jaxes(batch: Batch) -> Iterator[tuple[float, None]]:
         jaxes.make_env("brax:ant"),
         jaxes.MLP(hidden=HIDDEN, activation="silu"),
         engine="fused",
+        tuned=False,
         num_envs=batch.envs,
         unroll=batch.steps,
         minibatches=batch.minibatches,

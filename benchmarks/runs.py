@@ -17,7 +17,7 @@ import jaxes
 
 def quick_search() -> Any:
     """A generation of about a millisecond, always with the same number of steps."""
-    return jaxes.es("Pendulum-v1", jaxes.MLP(hidden=(16,)), population=256, episodes=4)
+    return jaxes.es("Pendulum-v1", jaxes.MLP(hidden=(16,)), population=256, episodes=4, tuned=False)
 
 
 def help_seconds() -> float:

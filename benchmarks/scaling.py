@@ -19,7 +19,7 @@ def generation(hidden: tuple[int, ...], max_steps: int = 1000) -> tuple[Any, Any
     import jaxes
 
     env = jaxes.make_env("brax:ant", terminate_when_unhealthy=False)
-    algo = jaxes.es(env, jaxes.MLP(hidden), population=POPULATION, max_steps=max_steps)
+    algo = jaxes.es(env, jaxes.MLP(hidden), population=POPULATION, max_steps=max_steps, tuned=False)
     state = jax.jit(algo.init)(jax.random.key(0))
     return jax.jit(algo.step).lower(state).compile(), state
 

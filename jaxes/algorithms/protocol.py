@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 if TYPE_CHECKING:
     import jax
 
+    from jaxes.algorithms.defaults import Choices
     from jaxes.envs.protocol import BaseEnv
     from jaxes.policies import Agent, Policy
     from jaxes.rollouts import Engine
@@ -77,3 +78,8 @@ class Successor(NamedTuple):
 
 def successor_of(algo: Algorithm) -> Successor | None:
     return getattr(algo, "successor", None)
+
+
+def choices_of(algo: Algorithm) -> "Choices | None":
+    """What the user chose of an algorithm whose builder fills in the rest from tuned rules."""
+    return getattr(algo, "choices", None)

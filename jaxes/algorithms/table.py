@@ -18,7 +18,7 @@ class Entry(NamedTuple):
     title: str  # for help and messages
     settings: type[AlgorithmSettings]
     builder: str  # "module:function", called as function(env, policy, engine=, **settings)
-    tuned: str | None = None  # its file in settings/tuned/
+    tuned: str | None = None  # its file in settings/tuned/; the builder then takes `tuned=`
     # For a family, the module with its `strategy_names` and `resolve_strategy`. The builder
     # then also gets `strategy=`.
     catalogue: str | None = None
@@ -42,9 +42,11 @@ def entry_of(name: str) -> Entry:
 
 
 def build(name: str, env: Any, policy: Any, **settings: Any) -> Algorithm:
+    """The algorithm with just these settings. A stored run must not pick up newly tuned ones."""
     entry = entry_of(name)
-    strategy = {"strategy": name} if entry.catalogue else {}
-    return pkgutil.resolve_name(entry.builder)(env, policy, **strategy, **settings)
+    settings |= {"strategy": name} if entry.catalogue else {}
+    settings |= {"tuned": False} if entry.tuned else {}
+    return pkgutil.resolve_name(entry.builder)(env, policy, **settings)
 
 
 def algorithm_names() -> list[str]:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _ENDINGS = {
     "iterations": "finished",
+    "env_steps": "finished",
     "target_return": "reached the target return",
     "time_limit": "ran out of time",
 }
@@ -23,6 +24,8 @@ def print_start(algo: "Algorithm", folder: "RunFolder") -> None:
 
     env, module, setup, loop = algo.env, algo.policy.module, folder.config.setup, folder.config.loop
     arguments = "".join(f", {name}={value}" for name, value in env.args.items())
+    lengths = {"iterations": loop.iterations, "steps": loop.env_steps}
+    length = " or ".join(f"{count:,} {unit}" for unit, count in lengths.items() if count)
     target = "" if loop.target_return is None else f", or to a return of {loop.target_return:g}"
     seeds = f"seed {loop.seed}" if loop.seeds == 1 else f"{loop.seeds} seeds from {loop.seed}"
     mesh, count = algo.devices.mesh, jax.process_count()
@@ -30,7 +33,7 @@ def print_start(algo: "Algorithm", folder: "RunFolder") -> None:
     lines = {
         "environment": f"{env!r}{arguments}, up to {env.max_steps:,} steps an episode",
         "policy": f"{setup.policy} {list(module.hidden)}, {algo.policy.size:,} weights",
-        "algorithm": f"{algo.name}, {seeds}, {loop.iterations:,} iterations{target}",
+        "algorithm": f"{algo.name}, {seeds}, {length}{target}",
         "engine": algo.engine,
         "devices": f"{mesh.size if mesh else 1} x {jax.devices()[0].device_kind}{processes}",
         "folder": folder,

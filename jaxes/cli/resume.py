@@ -6,7 +6,7 @@ from typing import Any
 from jaxes.cli.processes import ClusterArguments
 from jaxes.cli.report import print_end, print_start
 from jaxes.cli.stored import RunArguments
-from jaxes.settings.run import RESUMABLE, LoopSettings
+from jaxes.settings.run import LENGTHS, RESUMABLE, LoopSettings, with_one_length
 from jaxes.storage.config import Config
 from jaxes.storage.folder import RunFolder
 
@@ -20,7 +20,8 @@ class Arguments(ClusterArguments, RunArguments):
 
 def run(arguments: Arguments, **flags: Any) -> None:
     once = arguments.join()
-    config = Config.from_values(once(lambda: _stored_values(RunFolder(arguments.run))) | flags)
+    stored = once(lambda: _stored_values(RunFolder(arguments.run)))
+    config = Config.from_values(stored | with_one_length(flags))
     arguments.start(config)
 
     from jaxes.training.api import continue_run
@@ -31,7 +32,7 @@ def run(arguments: Arguments, **flags: Any) -> None:
     once(lambda: print_start(algo, folder))
     results = continue_run(folder, algo)
     once(lambda: print_end(algo, results))
-    if "iterations" in flags and all(r.stopped_by == "target_return" for r in results):
+    if flags.keys() & LENGTHS and all(r.stopped_by == "target_return" for r in results):
         once(lambda: print("to train beyond the target, add --target-return none"))
 
 

@@ -10,7 +10,7 @@ from jaxes.algorithms.table import ALGORITHMS, resolve_algorithm
 from jaxes.cli.processes import ClusterArguments
 from jaxes.cli.report import print_end, print_start
 from jaxes.cli.startup import start_jax
-from jaxes.settings.run import LoopSettings, Setup
+from jaxes.settings.run import LoopSettings, Setup, with_one_length
 from jaxes.settings.values import convert
 from jaxes.storage.config import read_values
 from jaxes.storage.folder import RunFolder
@@ -92,7 +92,7 @@ def _checked_values(given: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
 def _over_file(flags: dict[str, Any], file: str | None) -> dict[str, Any]:
     """The config file's values under the flags'. Tables such as env_args merge key by key."""
     values = {} if file is None else read_values(Path(file).expanduser())
-    for name, value in flags.items():
+    for name, value in with_one_length(flags).items():
         both = isinstance(value, dict) and isinstance(values.get(name), dict)
         values[name] = values[name] | value if both else value
     return values

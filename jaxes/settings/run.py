@@ -2,15 +2,19 @@
 
 import math
 import numbers
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from jaxes.errors import JaxesError, check_count, check_range
+from jaxes.settings.values import guess
 
 NETWORK_FIELDS = ("hidden", "activation", "channels", "kernels", "strides")
+_ITERATIONS = 100  # of a run with no length, given or tuned
 _MOST_SEEDS = 1000  # each has a folder and an open lock file
+LENGTHS = ("iterations", "env_steps")
 # What a resume may change: none of them alters an iteration.
-RESUMABLE = ("iterations", "target_return", "time_limit", "checkpoint_seconds", "tensorboard")
+RESUMABLE = (*LENGTHS, "target_return", "time_limit", "checkpoint_seconds", "tensorboard")
 
 
 @dataclass(frozen=True)
@@ -64,8 +68,10 @@ class Setup:
 class LoopSettings:
     """The length of a run, its seeds, its evaluations and its checkpoints."""
 
-    iterations: int = 100
+    iterations: int | None = None
     """Generations, or PPO updates, in the whole run."""
+    env_steps: int | None = None
+    """Stop once training has taken this many steps, such as 1e7, in place of iterations."""
     target_return: float | None = None
     """Stop once two evaluations in a row reach this mean return; none for no target."""
     time_limit: float | None = None
@@ -84,7 +90,13 @@ class LoopSettings:
     """Also write the metrics for TensorBoard."""
 
     def __post_init__(self) -> None:
-        for name in ("iterations", "seeds", "eval_episodes"):
+        if self.env_steps is not None:
+            object.__setattr__(self, "env_steps", _whole_steps(self.env_steps))
+        elif self.iterations is None:
+            object.__setattr__(self, "iterations", _ITERATIONS)
+        if self.iterations is not None:
+            check_count("iterations", self.iterations)
+        for name in ("seeds", "eval_episodes"):
             check_count(name, getattr(self, name))
         check_count("seed", self.seed, least=0)
         check_range("seeds", self.seeds, 1, _MOST_SEEDS)
@@ -97,3 +109,17 @@ class LoopSettings:
         target = self.target_return
         if target is not None and not (isinstance(target, numbers.Real) and math.isfinite(target)):
             raise JaxesError(f"target_return must be a number or none, not {target!r}")
+
+
+def with_one_length(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The `changes` to a run's settings. A new length replaces the old one, in either unit."""
+    is_new = any(guess(changes.get(name)) is not None for name in LENGTHS)
+    return (dict.fromkeys(LENGTHS) if is_new else {}) | dict(changes)
+
+
+def _whole_steps(steps: Any) -> int:
+    """A budget, which may be written as 1e10, and may pass the int32 that limits other counts."""
+    is_number = isinstance(steps, numbers.Real) and not isinstance(steps, bool)
+    if not (is_number and 1 <= steps < 2**63 and steps == int(steps)):
+        raise JaxesError(f"env_steps must be a whole number from 1 to 9e18, not {steps!r}")
+    return int(steps)

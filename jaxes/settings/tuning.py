@@ -16,10 +16,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from jaxes.settings.run import NETWORK_FIELDS, Setup
+from jaxes.settings.run import LENGTHS, NETWORK_FIELDS, Setup
 
 # With any of these the user has chosen another length or another task.
-_CANCEL_THE_TARGET = {"iterations", "max_steps", "env_args"}
+_CANCEL_THE_TARGET = {*LENGTHS, "max_steps", "env_args"}
 
 
 def tuned_values(rules: str, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -30,7 +30,9 @@ def tuned_values(rules: str, given: Mapping[str, Any]) -> dict[str, Any]:
     text = Path(__file__).with_name("tuned").joinpath(rules).read_text(encoding="utf-8")
     known = {**given, **_screen_facts(given.get("env", ""), given.get("env_args", {}))}
     tuned: dict[str, Any] = {}
-    dropped = {"target_return"} if _CANCEL_THE_TARGET & set(given) else set()
+    chosen = {name for name, value in given.items() if value is not None}
+    dropped = {"target_return"} if _CANCEL_THE_TARGET & chosen else set()
+    dropped.update(LENGTHS if chosen.intersection(LENGTHS) else ())
     for rule in tomllib.loads(text)["rule"]:
         facts = {"policy": Setup.policy} | tuned | known
         when, unless = rule.pop("when", {}), rule.pop("unless", None)

@@ -11,12 +11,13 @@ from jaxes.algorithms.protocol import Algorithm, successor_of
 from jaxes.errors import JaxesError, check_names
 from jaxes.policies import Agent
 from jaxes.rollouts import callback_errors
-from jaxes.settings.run import RESUMABLE, LoopSettings
+from jaxes.settings.run import RESUMABLE, LoopSettings, with_one_length
 from jaxes.sharding.messages import from_leader
 from jaxes.storage.arrays import to_arrays
 from jaxes.storage.config import Config
 from jaxes.storage.folder import PathLike, RunFolder
-from jaxes.training.from_config import build_algorithm, describe
+from jaxes.training.configure import tuned_loop
+from jaxes.training.from_config import as_stored, build_algorithm, describe
 from jaxes.training.loading import best_agent, to_agent
 from jaxes.training.loop import Loop
 from jaxes.training.multiprocess import SharedPrograms, in_every_process
@@ -31,12 +32,14 @@ _IN_MEMORY = "<an agent in memory>"
 
 def train(
     algo: Algorithm,
-    iterations: int = LoopSettings.iterations,
+    iterations: int | None = None,
     out: PathLike | None = None,
     callback: Callback | None = None,
     **options: Any,
 ) -> Result:
     """Train `algo`, and keep the agent that does best on separate episodes.
+
+    Whatever is left out, such as `iterations`, is what `jaxes train` would use.
 
     Args:
         algo: from `jaxes.es` or `jaxes.ppo`.
@@ -44,7 +47,7 @@ def train(
         out: a folder for the config, the metrics and checkpoints. With none, nothing is written.
         callback: is given each iteration's metrics, as the dict that `metrics.jsonl` holds.
         **options: `init_from` (an agent, or a run's folder), `progress` (False hides the bar),
-            and the fields of `LoopSettings`, such as `seed`, `target_return` and `time_limit`.
+            and the fields of `LoopSettings`, such as `seed`, `env_steps` and `target_return`.
     """
     if "seeds" in options:
         raise JaxesError("train has one seed; for several, use jaxes.train_seeds")
@@ -54,7 +57,7 @@ def train(
 def train_seeds(
     algo: Algorithm,
     seeds: int,
-    iterations: int = LoopSettings.iterations,
+    iterations: int | None = None,
     out: PathLike | None = None,
     callback: Callback | None = None,
     *,
@@ -64,7 +67,7 @@ def train_seeds(
 ) -> list[Result]:
     """`train` for `seeds` seeds at once, counting up from `seed`. Each has a folder in `out`."""
     check_names("option", settings, vars(LoopSettings()))
-    loop = LoopSettings(iterations=iterations, seeds=seeds, **settings)
+    loop = tuned_loop(algo, settings | {"iterations": iterations, "seeds": seeds})
     if not hasattr(algo, "score"):
         raise JaxesError(f"train takes what jaxes.es or jaxes.ppo returns, not {algo!r}")
     if loop.tensorboard and out is None:
@@ -96,13 +99,14 @@ def resume(
 ) -> Result | list[Result]:
     """Continue a run from its newest checkpoint, exactly. A run of several seeds gives a list.
 
-    Pass `algo` if the run had objects of your own. `changes` may set `iterations` (the total),
-    `target_return`, `time_limit`, `checkpoint_seconds` and `tensorboard`.
+    Pass `algo` if the run had objects of your own; what it leaves out is as the run had it.
+    `changes` may set `iterations` or `env_steps` (the totals), `target_return`, `time_limit`,
+    `checkpoint_seconds` and `tensorboard`.
     """
     check_names("option", changes, RESUMABLE)
     stored = Config.from_values(from_leader(lambda: RunFolder(run_dir).config.values()))
     results = continue_run(
-        RunFolder(run_dir, stored.with_loop(**changes)), algo, callback, progress
+        RunFolder(run_dir, stored.with_loop(**with_one_length(changes))), algo, callback, progress
     )
     return results if stored.loop.seeds > 1 else results[0]
 
@@ -116,7 +120,8 @@ def continue_run(
     """`resume`, for a folder whose config has been read and given its changes."""
     stored = folder.config
     stopping = Stopping(stored.loop.time_limit)
-    algo = _in_format(algo or build_algorithm(stored, stored=True), stored.policy_format)
+    algo = build_algorithm(stored, stored=True) if algo is None else as_stored(algo, stored)
+    algo = _in_format(algo, stored.policy_format)
 
     def lead() -> list[Result]:
         with folder.locked():
@@ -173,7 +178,7 @@ def _open_records(
             stack.enter_context(run.locked())
         records.append(Record(run.config, run, at_once))
     done = min(record.progress.iteration for record in records)
-    if config.loop.iterations < done:
+    if (config.loop.iterations or done) < done:
         raise JaxesError(
             f"{folder} has done {done} iterations; iterations is the total, so raise it"
         )

@@ -10,6 +10,7 @@ from jaxes.storage.arrays import Arrays
 from jaxes.trees import choose
 
 LONGEST_BURST = 256
+MOST_STEPS = 2**31 - 1  # in one burst, which counts them down in an int32
 
 
 class Plan(NamedTuple):
@@ -19,6 +20,7 @@ class Plan(NamedTuple):
     first_evaluation: Any  # after how many of them; with 0 and no count, it only evaluates
     eval_every: Any
     target_return: Any  # an evaluation that reaches it ends the burst
+    env_steps: Any = MOST_STEPS  # and so does the iteration that uses up these
 
 
 IDLE = Plan(count=0, first_evaluation=1, eval_every=1, target_return=float("inf"))
@@ -33,6 +35,7 @@ class Iterations(NamedTuple):
     metrics: dict[str, Any]  # [LONGEST_BURST], of which the first `done` count
     failed: Any  # in the next iteration every member failed, and `state` is from before it
     handed_over: Any  # the algorithm's successor is due
+    steps_left: Any
 
 
 class Evaluations(NamedTuple):
@@ -63,7 +66,9 @@ def run_burst(
         failed = metrics["all_failed"]
         columns = {name: past.at[run.done].set(metrics[name]) for name, past in run.metrics.items()}
         state = choose(failed, run.state, state)
-        return Iterations(state, run.done + ~failed, columns, failed, due & ~failed)
+        steps = metrics["env_steps"]  # a float if it may be too large for an int32
+        left = jnp.where(steps < run.steps_left, run.steps_left - steps.astype(jnp.int32), 0)
+        return Iterations(state, run.done + ~failed, columns, failed, due & ~failed, left)
 
     def judge(run: Iterations, past: Evaluations) -> Evaluations:
         # Untied from `past`, XLA would move the evaluation out of its loop, and always run it.
@@ -80,7 +85,8 @@ def run_burst(
         return Evaluations(*results, *best)
 
     def goes_on(run: Iterations, until: jax.Array) -> jax.Array:
-        return (run.done < jnp.minimum(until, plan.count)) & ~run.failed & ~run.handed_over
+        has_room = (run.done < jnp.minimum(until, plan.count)) & (run.steps_left > 0)
+        return has_room & ~run.failed & ~run.handed_over
 
     def to_next_evaluation(carry: tuple[Any, ...]) -> tuple[Any, ...]:
         _, due, run, judged = carry
@@ -97,7 +103,9 @@ def run_burst(
     metrics, (agent, _, names) = jax.eval_shape(step, state)[1], jax.eval_shape(evaluate, state)
     del metrics["all_failed"]
     columns = {name: jnp.zeros(LONGEST_BURST, x.dtype) for name, x in metrics.items()}
-    run = Iterations(state, jnp.int32(0), columns, jnp.bool_(False), jnp.bool_(False))
+    run = Iterations(
+        state, jnp.int32(0), columns, jnp.bool_(False), jnp.bool_(False), plan.env_steps
+    )
     slots, blank = LONGEST_BURST + 1, jax.tree.map(jnp.zeros_like, agent)
     reported = {name: jnp.zeros(slots) for name in names}
     judged = Evaluations(

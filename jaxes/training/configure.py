@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
+from jaxes.algorithms.protocol import Algorithm, choices_of
 from jaxes.algorithms.table import entry_of
-from jaxes.settings.run import NETWORK_FIELDS, Setup
+from jaxes.settings.run import LENGTHS, NETWORK_FIELDS, LoopSettings, Setup
 from jaxes.settings.tuning import tuned_values
 from jaxes.storage.config import Config, parse_values
 from jaxes.storage.folder import RunFolder
@@ -35,3 +36,13 @@ def with_tuned(given: Mapping[str, Any], env_name: str) -> Config:
     tuned = tuned_values(entry.tuned, values) if entry.tuned else {}
     env_args = tuned.get("env_args", {}) | values.get("env_args", {})
     return Config.from_values(tuned | values | {"env_args": env_args})
+
+
+def tuned_loop(algo: Algorithm, given: Mapping[str, Any]) -> LoopSettings:
+    """The options of `jaxes.train` over those tuned for `algo`. A length of None is left out."""
+    given = {k: v for k, v in given.items() if v is not None or k not in LENGTHS}
+    choices, tuned = choices_of(algo), {}
+    if choices is not None and (rules := entry_of(algo.name).tuned):
+        tuned = tuned_values(rules, choices.facts | given)
+    own = {field.name: tuned[field.name] for field in fields(LoopSettings) if field.name in tuned}
+    return LoopSettings(**own | given)

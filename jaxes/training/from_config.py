@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 from jaxes.algorithms import table
-from jaxes.algorithms.protocol import Algorithm
+from jaxes.algorithms.protocol import Algorithm, choices_of
 from jaxes.envs import make_env, registry
 from jaxes.envs.protocol import BaseEnv
 from jaxes.errors import JaxesError, check_choice
@@ -42,6 +42,21 @@ def build_algorithm(config: Config, stored: bool = False) -> Algorithm:
     check_choice("engine", setup.engine, ENGINES)
     network, env = build_network(setup), build_env(setup, stored)
     return table.build(setup.algo, env, network, engine=setup.engine, **config.algorithm)
+
+
+def as_stored(algo: Algorithm, stored: Config) -> Algorithm:
+    """`algo` with a stored run's values for all that the user left out, whatever is tuned today."""
+    choices, setup = choices_of(algo), stored.setup
+    if choices is None or setup.algo != algo.name.lower():
+        return algo
+    had = vars(type(algo.settings)(**stored.algorithm)) | {"max_steps": setup.max_steps}
+    has = vars(algo.settings) | {"max_steps": algo.env.max_steps}
+    changes = {k: v for k, v in had.items() if k not in choices.facts and v != has[k]}
+    is_ours = not choices.has_network and "policy" not in setup.custom
+    if is_ours and choices.facts.get("policy", setup.policy) == setup.policy:
+        network = build_network(setup)
+        changes |= {} if network == algo.policy.module else {"policy": network}
+    return algo.rebuild(**changes) if changes else algo
 
 
 def describe(algo: Algorithm, loop: LoopSettings, init_from: str | None) -> Config:

@@ -186,8 +186,8 @@ class _Stage:
 
 
 def _as_arrays(seeds: list[int], plans: list[Plan]) -> tuple[np.ndarray, Plan]:
-    *counts, targets = zip(*plans, strict=True)
+    *counts, targets, steps = zip(*plans, strict=True)
     real = jax.dtypes.canonicalize_dtype(float)
     return np.array(seeds, np.int32), Plan._make(
-        [*np.array(counts, np.int32), np.array(targets, real)]
+        [*np.array(counts, np.int32), np.array(targets, real), np.array(steps, np.int32)]
     )

@@ -17,7 +17,7 @@ from jaxes.storage.checkpoints import Checkpoint, Progress
 from jaxes.storage.config import Config
 from jaxes.storage.folder import RunFolder, sync
 from jaxes.storage.metrics import Row
-from jaxes.training.burst import Evaluations, Iterations, Plan
+from jaxes.training.burst import MOST_STEPS, Evaluations, Iterations, Plan
 
 _RETURNS = ("return_mean", "return_max", "return_min")
 
@@ -31,7 +31,7 @@ class Result(NamedTuple):
     iteration: int
     env_steps: int
     seconds: float  # without compiling
-    stopped_by: str  # "iterations", "target_return", "time_limit" or "signal"
+    stopped_by: str  # "iterations", "env_steps", "target_return", "time_limit" or "signal"
     folder: Path | None
     seeds_at_once: int = 1  # how many seeds trained together in those seconds
 
@@ -61,7 +61,10 @@ class Record:
             return "failed"
         if target is not None and sum(x is not None and x >= target for x in recent) == 2:
             return "target_return"
-        return "iterations" if self.progress.iteration >= self.settings.iterations else None
+        if self.progress.env_steps >= (self.settings.env_steps or math.inf):
+            return "env_steps"
+        is_over = self.progress.iteration >= (self.settings.iterations or math.inf)
+        return "iterations" if is_over else None
 
     @property
     def is_saved(self) -> bool:
@@ -71,9 +74,11 @@ class Record:
         """The next burst, of no more than `longest` iterations."""
         done, every = self.progress.iteration, self.settings.eval_every
         assert every is not None
-        count = 0 if self.ending else min(longest, self.settings.iterations - done)
-        target = self.settings.target_return
-        return Plan(count, every - done % every, every, math.inf if target is None else target)
+        total, budget = self.settings.iterations, self.settings.env_steps
+        count = 0 if self.ending else min(longest, total - done) if total else longest
+        steps = min(max(budget - self.progress.env_steps, 0), MOST_STEPS) if budget else MOST_STEPS
+        target = math.inf if self.settings.target_return is None else self.settings.target_return
+        return Plan(count, every - done % every, every, target, steps)
 
     def rewind_log(self) -> None:
         """Make the log what an unbroken run's would be at the checkpoint."""

@@ -13,6 +13,8 @@ from jaxes.training.record import Record
 
 Callback = Callable[[Row], object]
 
+_BAR = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt}{postfix}, {remaining} left"
+
 
 class Watchers:
     def __init__(self, records: list[Record], callback: Callback | None, progress: bool) -> None:
@@ -37,13 +39,15 @@ class Watchers:
                 )
         if self._progress and self._bar is None:
             self._started, self._first_steps = time.monotonic(), self._env_steps()
+            done, total = self._done_and_total()
             self._bar = tqdm(
-                total=sum(record.settings.iterations for record in self._records),
-                initial=self._iterations(),
+                total=total,
+                initial=done,
+                unit_scale=self._records[0].settings.iterations is None,
                 mininterval=0.2 if sys.stderr.isatty() else 10,  # a log file needs few lines
                 miniters=1,
                 dynamic_ncols=True,
-                bar_format="{percentage:3.0f}%|{bar}| {n}/{total}{postfix}, {remaining} left",
+                bar_format=_BAR,
             )
 
     def show(self, new_rows: dict[Record, list[Row]]) -> None:
@@ -71,7 +75,7 @@ class Watchers:
         mean = f"{sum(returns) / len(returns):,.1f}" if returns else "none yet"
         rate = (self._env_steps() - self._first_steps) / (time.monotonic() - self._started)
         bar.set_postfix_str(f"return {mean}, {tqdm.format_sizeof(rate)} steps/s", refresh=False)
-        bar.update(self._iterations() - bar.n)
+        bar.update(self._done_and_total()[0] - bar.n)
 
     def _write_board(self, record: Record, rows: list[Row]) -> None:
         for row in rows:
@@ -79,8 +83,13 @@ class Watchers:
                 if name != "iteration" and value is not None:
                     self._boards[record].add_scalar(name, float(value), row["iteration"])
 
-    def _iterations(self) -> int:
-        return sum(min(r.progress.iteration, r.settings.iterations) for r in self._records)
+    def _done_and_total(self) -> tuple[int, int]:
+        """In iterations, or in steps for a run whose only length is a budget of those."""
+        loop = self._records[0].settings
+        length = loop.iterations or loop.env_steps or 0
+        counts = (r.progress for r in self._records)
+        done = sum(min(c.iteration if loop.iterations else c.env_steps, length) for c in counts)
+        return done, length * len(self._records)
 
     def _env_steps(self) -> int:
         return sum(record.progress.env_steps for record in self._records)

@@ -113,7 +113,7 @@ def test_old_wrappers_of_todays_environments(limit):
 
 def test_the_users_object_still_resets_and_trains():
     stock = Walk()
-    algo = jaxes.es(stock, jaxes.MLP(()), population=4)
+    algo = jaxes.es(stock, jaxes.MLP(()), population=4, tuned=False)
     assert jax.jit(algo.step)(algo.init(KEY))[1]["return_mean"] == 8
     assert stock.step(KEY, jnp.int32(3), 0, Params())[1] == 0
 

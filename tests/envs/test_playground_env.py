@@ -95,7 +95,7 @@ class Counter:
 
 
 def test_any_object_of_that_shape_trains():
-    algo = jaxes.es(Counter(), jaxes.MLP(hidden=()), population=4)
+    algo = jaxes.es(Counter(), jaxes.MLP(hidden=()), population=4, tuned=False)
     assert algo.engine.name == "fused"
     assert jax.jit(algo.step)(algo.init(KEY))[1]["return_mean"] == 6
 

@@ -105,7 +105,7 @@ def test_ppo_on_envpool_resumes_in_mid_episode_exactly():
             jaxes.make_env("envpool:LunarLander-v3", workers=workers),
             jaxes.MLP(hidden=(4,)),
         )
-        return jaxes.ppo(env, small, num_envs=4, unroll=50, epochs=1, minibatches=1)
+        return jaxes.ppo(env, small, num_envs=4, unroll=50, epochs=1, minibatches=1, tuned=False)
 
     algo = build(workers=1)
     step, state = jax.jit(algo.step), jax.jit(algo.init)(KEY)

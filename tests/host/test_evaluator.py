@@ -29,7 +29,7 @@ def population(env, network, size):
 
 
 def two_generations(env, network=SMALL, **settings):
-    algo = jaxes.es(env, network, population=20, episodes=2, **settings)
+    algo = jaxes.es(env, network, population=20, episodes=2, tuned=False, **settings)
     step = jax.jit(algo.step)
     return jax.device_get(step(step(jax.jit(algo.init)(KEY))[0]))
 
@@ -96,7 +96,7 @@ def test_an_error_that_repeats_stops_the_run_and_spares_its_checkpoint(tmp_path,
             self.trouble = "raise" if broken.exists() else None
             return super().reset(**options)
 
-    algo = jaxes.es(jaxes.make_env(Fragile, workers=1), SMALL, population=4)
+    algo = jaxes.es(jaxes.make_env(Fragile, workers=1), SMALL, population=4, tuned=False)
     options = {"checkpoint_seconds": 0, "eval_episodes": 2, "progress": False}
     kept = jaxes.train(algo, 3, tmp_path / "run", eval_every=1, **options).agent.params
     broken.touch()
@@ -128,7 +128,9 @@ def test_an_episode_that_is_not_finite_fails_alone():
     ],
 )
 def test_other_strategies_and_mutations_learn(settings):
-    algo = jaxes.es(Walk, SMALL, population=16, episodes=2, normalize_obs=False, **settings)
+    algo = jaxes.es(
+        Walk, SMALL, population=16, episodes=2, normalize_obs=False, tuned=False, **settings
+    )
     keys = jax.random.split(KEY, 16)
 
     @jax.jit

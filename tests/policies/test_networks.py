@@ -72,7 +72,7 @@ def test_a_gru_solves_a_memory_task_that_an_mlp_cannot():
 
     def score(module):
         settings = {"population": 256, "episodes": 8, "sigma": 0.5, "learning_rate": 0.1}
-        algo = jaxes.es(env, module, **settings)
+        algo = jaxes.es(env, module, tuned=False, **settings)
         return jaxes.evaluate(algo.agent(run(algo, 100)[0]), env, 256).return_mean
 
     assert score(GRU(hidden=(16,))) == 1

@@ -48,7 +48,9 @@ def test_a_policy_that_cannot_be_compiled_still_steps_a_fused_environment():
 
 def test_a_convolutional_policy_plays_inside_the_kernel():
     env, policy = jaxes.make_env("Catch-bsuite"), jaxes.Conv(channels=(4,), hidden=())
-    fused, plain = (jaxes.es(env, policy, population=20, engine=e) for e in ("auto", "vmap"))
+    fused, plain = (
+        jaxes.es(env, policy, population=20, engine=e, tuned=False) for e in ("auto", "vmap")
+    )
     assert fused.engine == ("fused", "whole episodes")
     assert first_generation(fused) == first_generation(plain)
 

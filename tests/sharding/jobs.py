@@ -1,5 +1,6 @@
 """Small runs to compare across devices. As a program, each process prints their results."""
 
+import functools
 import json
 import sys
 from pathlib import Path
@@ -13,21 +14,22 @@ import jaxes
 
 ITERATIONS = 4
 POLICY = {"hidden": (3,)}
+es, ppo = (functools.partial(build, tuned=False) for build in (jaxes.es, jaxes.ppo))
 # No population divides by four.
 JOBS = {
-    "openai-es": lambda **on: jaxes.es(
+    "openai-es": lambda **on: es(
         "Pendulum-v1", jaxes.MLP(**POLICY), population=10, episodes=2, max_steps=15, **on
     ),
-    "cma-es": lambda **on: jaxes.es(
+    "cma-es": lambda **on: es(
         "Pendulum-v1", jaxes.MLP(**POLICY), "cma-es", population=7, max_steps=15, **on
     ),
-    "brax": lambda **on: jaxes.es(
+    "brax": lambda **on: es(
         "brax:inverted_pendulum", jaxes.MLP(**POLICY), population=6, max_steps=5, **on
     ),
-    "ppo": lambda **on: jaxes.ppo(
+    "ppo": lambda **on: ppo(
         "Pendulum-v1", jaxes.MLP(**POLICY), num_envs=8, unroll=8, minibatches=2, max_steps=6, **on
     ),
-    "gym": lambda **on: jaxes.es(
+    "gym": lambda **on: es(
         jaxes.make_env("gym:Pendulum-v1", workers=1),
         jaxes.MLP(**POLICY),
         population=6,

@@ -16,7 +16,11 @@ def test_an_evaluation_runs_only_when_it_is_due(seeds):
         return x
 
     def step(state):
-        return {"x": state["x"] + 1}, {"all_failed": jnp.bool_(False)}, False
+        return (
+            {"x": state["x"] + 1},
+            {"all_failed": jnp.bool_(False), "env_steps": jnp.int32(1)},
+            False,
+        )
 
     def evaluate(state):
         x = state["x"]

@@ -13,7 +13,7 @@ from jaxes.training import stopping
 from tests.scripted import Scripted, age, bits, rows
 
 
-def train(algo, iterations, out=None, callback=None, **options):
+def train(algo, iterations=None, out=None, callback=None, **options):
     return jaxes.train(algo, iterations, out, callback, progress=False, **options)
 
 
@@ -229,3 +229,22 @@ def test_a_job_that_cannot_fit_is_refused_before_it_runs(tmp_path):
 def test_mistakes(options, message):
     with pytest.raises(jaxes.JaxesError, match=message):
         jaxes.train(Scripted(), **options)
+
+
+@pytest.mark.parametrize(
+    ("each", "budget", "iterations"),
+    [(7, 1, 1), (7, 2100, 300), (7, 2101, 301), (2**30, 1e10, 10)],
+)
+def test_a_budget_ends_at_the_first_iteration_that_uses_it_up(each, budget, iterations):
+    result = train(Scripted(env_steps=each), env_steps=budget)
+    assert (result.iteration, result.env_steps) == (iterations, each * iterations)
+    assert result.stopped_by == "env_steps"
+
+
+def test_a_new_length_replaces_the_old_one_in_either_unit(tmp_path):
+    assert train(Scripted(), 3, tmp_path, env_steps=70).stopped_by == "iterations"
+    assert jaxes.resume(tmp_path, Scripted(), env_steps=30).iteration == 5
+    assert jaxes.resume(tmp_path, Scripted(), iterations=8).env_steps == 56
+    for budget in (0, 2.5, True, "many", float("nan")):
+        with pytest.raises(jaxes.JaxesError, match="env_steps must be a whole number"):
+            train(Scripted(), env_steps=budget)

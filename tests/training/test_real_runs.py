@@ -43,7 +43,7 @@ def test_a_run_resumed_from_its_folder_alone_has_the_same_bits(tmp_path, build):
 
 
 def test_train_is_the_jitted_step_and_a_loaded_agent_scores_as_it_did(tmp_path):
-    algo = jaxes.es("Pendulum-v1", TINY, population=8, max_steps=20)
+    algo = jaxes.es("Pendulum-v1", TINY, population=8, max_steps=20, tuned=False)
     result = jaxes.train(algo, 4, tmp_path, seed=2)
     step, state = jax.jit(algo.step), algo.init(jax.random.key(2))
     for row in rows(tmp_path):

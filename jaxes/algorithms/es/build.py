@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import optax
 
+from jaxes.algorithms.defaults import fill_in
 from jaxes.algorithms.es import evosax_build
 from jaxes.algorithms.es.catalogue import find_strategy, strategy_names
 from jaxes.algorithms.es.footprint import check_episodes_fit, check_search_fits
@@ -17,12 +18,11 @@ from jaxes.algorithms.es.shaping import SHAPINGS
 from jaxes.algorithms.es.strategy import Strategy
 from jaxes.algorithms.schedules import decaying
 from jaxes.errors import JaxesError, check_names
-from jaxes.policies import MLP, Policy
+from jaxes.policies import Policy
 from jaxes.policies.low_rank import LowRankPolicy
-from jaxes.rollouts import Tally, choose_devices, make_evaluator, with_horizon
+from jaxes.rollouts import Tally, choose_devices, make_evaluator
 from jaxes.rollouts.tallies import ObservationMoments
 from jaxes.settings.es import ESSettings
-from jaxes.settings.tuning import tuned_values
 from jaxes.settings.values import is_storable
 
 _ADAM = {"learning_rate", "learning_rate_decay"}
@@ -53,13 +53,16 @@ def es(
     engine: str = "auto",
     mesh: jax.sharding.Mesh | None = None,
     axis_name: Any = None,
+    tuned: bool = True,
     **settings: Any,
 ) -> ES:
     """An evolution strategy on `env`, as a pure `init(key)` and `step(state)`.
 
+    Whatever is left out is what `jaxes train` would use for this environment and strategy.
+
     Args:
         env: from `make_env`, or anything that it accepts.
-        policy: a flax module; `MLP()` if left out.
+        policy: a flax module, or a name such as "gru" for a built-in one of the tuned size.
         strategy: a name such as "cma-es", or an evosax algorithm class.
         population: members in each generation.
         episodes: how many each member plays.
@@ -71,20 +74,22 @@ def es(
         engine: "auto", "fused" or "vmap".
         mesh: the devices that divide the population among them; all of them if left out.
         axis_name: in place of `mesh`, the axis of the `pmap` or `shard_map` that `step` runs in.
-        **settings: the other fields of `ESSettings`, which also holds the defaults. Real numbers
-            may be traced. A setting that the strategy would ignore is an error.
+        tuned: False ignores the settings that were tuned for the environment.
+        **settings: the other fields of `ESSettings`. Real numbers may be traced.
+            A setting that the strategy would ignore is an error.
     """
     name, algorithm = find_strategy(strategy)
     check_names("setting", settings, vars(ESSettings()))
     settings |= {"population": population, "episodes": episodes, "sigma": sigma}
     settings |= {"mutation": mutation, "rank": rank}
-    given = {key: value for key, value in settings.items() if value is not None}
-    chosen = ESSettings(**tuned_values("es.toml", {"algo": name, "mutation": mutation}) | given)
+    settings |= {"max_steps": max_steps, "optimizer": optimizer}
+    env, module, given, choices = fill_in(
+        "es.toml", vars(ESSettings()), env, policy, settings | {"algo": name}, tuned
+    )
+    chosen = ESSettings(**given)
     used = _OPENAI_USES if algorithm is None else evosax_build.settings_used(algorithm)
     _refuse_unused(name, used, chosen, optimizer)
 
-    env = with_horizon(env, max_steps)
-    module = MLP() if policy is None else policy
     view: dict[str, Any] = {"keys": chosen.policy_obs, "format": chosen.policy_format}
     fitted = player = Policy(env, module, **view)
     if not fitted.size:
@@ -106,10 +111,12 @@ def es(
     custom += ["optimizer"] if optimizer is not None else []
     custom += ["strategy"] if name not in strategy_names() else []
     placement: dict[str, Any] = {"engine": engine, "mesh": mesh, "axis_name": axis_name}
-    given |= {"optimizer": optimizer}
-    rebuild = functools.partial(es, env, module, strategy, **placement, **given)
+    rebuild = functools.partial(
+        es, env, policy=policy, strategy=strategy, tuned=tuned, **placement, **settings
+    )
     devices = choose_devices(env, mesh, axis_name)
-    return ES(name, chosen, tuple(custom), fitted, search, evaluator, random_play, devices, rebuild)
+    parts = (fitted, search, evaluator, random_play, devices)
+    return ES(name, chosen, tuple(custom), *parts, rebuild, choices)
 
 
 def _tallies(policy: Policy, chosen: ESSettings) -> dict[str, Tally]:

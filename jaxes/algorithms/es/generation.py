@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jax.tree_util import Partial
 
+from jaxes.algorithms.defaults import Choices
 from jaxes.algorithms.es.mutations import SafeMutation
 from jaxes.algorithms.es.reference import RandomPlay, Reference, resampled
 from jaxes.algorithms.es.sharing import play_shared
@@ -58,6 +59,7 @@ class ES:
     random_play: RandomPlay | None  # for safe mutations
     devices: Devices
     rebuild: Callable[..., "ES"]  # the same, with some settings changed
+    choices: Choices
 
     def init(self, key: jax.Array, agent: Agent | None = None) -> ESState:
         return self.devices.spread(self._init)(typed_key(key), agent)

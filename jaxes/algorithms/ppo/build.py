@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import optax
 
+from jaxes.algorithms.defaults import fill_in
 from jaxes.algorithms.ppo.actor_critic import ActorCritic, Networks
 from jaxes.algorithms.ppo.distributions import distribution_of
 from jaxes.algorithms.ppo.iteration import PPO
@@ -15,7 +16,7 @@ from jaxes.algorithms.ppo.minibatches import check_sizes
 from jaxes.errors import JaxesError, check_names
 from jaxes.policies import GRU, MLP, Network, Policy
 from jaxes.policies.observations import with_keys
-from jaxes.rollouts import choose_devices, make_collector, make_evaluator, with_horizon
+from jaxes.rollouts import choose_devices, make_collector, make_evaluator
 from jaxes.rollouts.engine import MOST_WEIGHTS_IN_A_KERNEL
 from jaxes.settings.ppo import PPOSettings
 from jaxes.settings.values import is_storable
@@ -34,13 +35,16 @@ def ppo(
     engine: str = "auto",
     mesh: jax.sharding.Mesh | None = None,
     axis_name: Any = None,
+    tuned: bool = True,
     **settings: Any,
 ) -> PPO:
     """PPO on `env`, as a pure `init(key)` and `step(state)`.
 
+    Whatever is left out is what `jaxes train --algo ppo` would use for this environment.
+
     Args:
         env: from `make_env`, or anything that it accepts.
-        policy: a flax module; `MLP(hidden=(64, 64))` if left out.
+        policy: a flax module, or a name such as "gru" for a built-in one of the tuned size.
         critic: a flax module with one output. If left out, a built-in policy gets a critic of
             its own shape, and the user's module gets an MLP, or a GRU if it is recurrent.
         optimizer: any optax optimizer, in place of Adam at `learning_rate`.
@@ -49,6 +53,7 @@ def ppo(
         mesh: the devices that divide the environments among them; all of them if left out.
         axis_name: in place of `mesh`, the axis of the `pmap` or `shard_map` that `init` and
             `step` run in.
+        tuned: False ignores the settings that were tuned for the environment.
         **settings: the fields of `PPOSettings`, such as `num_envs`, `unroll` and `discount`.
             `policy_obs` and `critic_obs` are the keys of a Dict observation that each sees.
             Real numbers may be traced. `learning_rate`, `ratio_clip`, `value_clip`,
@@ -58,6 +63,11 @@ def ppo(
     for name, value in settings.items():
         if callable(value) and name not in _SCHEDULED:
             raise JaxesError(f"{name} cannot be a schedule; only {', '.join(_SCHEDULED)} can")
+    objects = {"critic": critic, "optimizer": optimizer}
+    given = settings | objects | {"max_steps": max_steps}
+    env, module, settings, choices = fill_in(
+        "ppo.toml", vars(PPOSettings()), env, policy, given | {"algo": "ppo"}, tuned
+    )
     chosen = PPOSettings(**settings)
     if optimizer is not None and {"learning_rate", "learning_rate_decay"} & set(settings):
         raise JaxesError("optimizer brings its own learning rate; pass one or the other")
@@ -65,14 +75,11 @@ def ppo(
         raise JaxesError(f"optimizer must be optax's, as in optax.adam(3e-4), not {optimizer!r}")
     if critic is not None and chosen.critic_hidden:
         raise JaxesError("critic brings its own layers; pass it or critic_hidden, not both")
-    objects = {"critic": critic, "optimizer": optimizer}
     custom = [k for k, v in settings.items() if not is_storable(v)]
     custom += [name for name, given in objects.items() if given is not None]
 
-    env = with_horizon(env, max_steps)
-    policy = MLP(hidden=_HIDDEN) if policy is None else policy
     fit = functools.partial(Policy, env, format=chosen.policy_format)
-    fitted = fit(policy, keys=chosen.policy_obs)
+    fitted = fit(module, keys=chosen.policy_obs)
     networks = Networks(
         fitted,
         fit(_critic_for(fitted, chosen) if critic is None else critic, 1, keys=chosen.critic_obs),
@@ -91,8 +98,8 @@ def ppo(
     collector = make_collector(env, engine, actor if is_small else None, chosen.unroll)
     evaluator = make_evaluator(env, networks.policy, engine, chosen.normalize_obs)
     placement = {"engine": engine, "mesh": mesh, "axis_name": axis_name}
-    rebuild = functools.partial(ppo, env, policy, **objects, **placement, **settings)
-    return PPO(tuple(custom), collector, learner, evaluator, rebuild)
+    rebuild = functools.partial(ppo, env, policy=policy, tuned=tuned, **placement, **given)
+    return PPO(tuple(custom), collector, learner, evaluator, rebuild, choices)
 
 
 def _critic_for(policy: Policy, settings: PPOSettings) -> Network:

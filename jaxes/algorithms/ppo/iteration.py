@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxes.algorithms.defaults import Choices
 from jaxes.algorithms.ppo.actor_critic import ActorCritic, Weights
 from jaxes.algorithms.ppo.advantages import discounted_sums, generalised_advantages, usable_steps
 from jaxes.algorithms.ppo.learner import Learner, Metrics
@@ -54,6 +55,7 @@ class PPO:
     learner: Learner
     evaluator: Evaluator
     rebuild: Callable[..., "PPO"]  # the same, with some settings changed
+    choices: Choices
     name: str = "ppo"
 
     def init(self, key: jax.Array, agent: Agent | None = None) -> PPOState:

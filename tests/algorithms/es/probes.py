@@ -27,7 +27,9 @@ AIMING = aiming()
 
 def small_es(env=AIMING, policy=None, strategy="openai-es", **settings):
     policy = MLP(hidden=()) if policy is None else policy
-    return es(env, policy, strategy, **{"population": 16, "engine": "vmap"} | settings)
+    return es(
+        env, policy, strategy, **{"population": 16, "engine": "vmap", "tuned": False} | settings
+    )
 
 
 def run(algo, generations, key=KEY):

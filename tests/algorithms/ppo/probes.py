@@ -56,7 +56,9 @@ def after(steps):
 
 def small_ppo(env, policy=None, **settings):
     small = {"num_envs": 16, "unroll": 8, "epochs": 2, "minibatches": 2, "engine": "vmap"}
-    return ppo(env, MLP(hidden=(16,)) if policy is None else policy, **small | settings)
+    return ppo(
+        env, MLP(hidden=(16,)) if policy is None else policy, tuned=False, **small | settings
+    )
 
 
 def run(algo, iterations, key=None):

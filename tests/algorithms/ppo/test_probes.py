@@ -8,8 +8,8 @@ import pytest
 import jaxes
 from jaxes.algorithms.ppo import ppo
 from jaxes.envs import Box, Discrete
-from jaxes.policies import GRU, MLP, Conv
-from jaxes.settings.tuning import tuned_values
+from jaxes.policies import GRU, Conv
+from jaxes.training.configure import tuned_loop
 from tests.algorithms.ppo.probes import Probe, after, run, small_ppo, values
 
 FAST = {"learning_rate": 0.02, "learning_rate_decay": 0.05, "decay_iterations": 300}
@@ -112,8 +112,6 @@ def test_a_convolutional_policy_learns_from_a_dict_of_an_image_and_a_discrete_pa
 @pytest.mark.parametrize(("name", "goal"), [("CartPole-v1", 475), ("Pendulum-v1", -200)])
 def test_tuned_settings_solve_the_classic_tasks(name, goal):
     env = jaxes.make_env(name)
-    settings = tuned_values("ppo.toml", {"env": env.name})
-    iterations, hidden = settings.pop("iterations"), settings.pop("hidden")
-    algo = ppo(env, MLP(hidden=tuple(hidden)), **settings)
-    state, _ = run(algo, iterations)
+    algo = ppo(env)
+    state, _ = run(algo, tuned_loop(algo, {}).iterations)
     assert jaxes.evaluate(algo.agent(state), env).return_mean >= goal

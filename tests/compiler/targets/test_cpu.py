@@ -56,7 +56,7 @@ def test_spilled_vectors_lie_within_cache_lines():
 
 
 def test_lanes_are_refilled_as_episodes_end():
-    algo = jaxes.es("CartPole-v1", population=32)
+    algo = jaxes.es("CartPole-v1", population=32, tuned=False)
     kernel, grid = kernel_of(algo.step, jax.eval_shape(algo.init, jax.random.key(0)))
     assert Tile(kernel.program, kernel.live, grid.batched, 16).source.count("%stop_at") == 2
 

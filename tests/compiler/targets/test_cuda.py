@@ -35,7 +35,7 @@ def test_every_rule_assembles(name):
 
 @pytest.mark.parametrize(("name", "threads"), [("CartPole-v1", 1), ("brax:ant", 4)])
 def test_a_generation_assembles(name, threads):
-    algo = jaxes.es(name, jaxes.MLP(hidden=(16,)), episodes=16)
+    algo = jaxes.es(name, jaxes.MLP(hidden=(16,)), episodes=16, tuned=False)
     counts = kernels.count(kernels.largest_kernel(algo))
     assert counts.threads == threads
     assert counts.shared_bytes <= kernels.H100.shared_bytes
@@ -71,7 +71,7 @@ def test_threads_find_their_rows_in_a_grid():
 
 
 def test_a_generation_lowers_for_cuda(as_on_a_gpu):
-    algo = jaxes.es("CartPole-v1", population=4)
+    algo = jaxes.es("CartPole-v1", population=4, tuned=False)
     traced = jax.jit(algo.step).trace(jax.eval_shape(algo.init, jax.random.key(0)))
     text = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert cuda.XLA_TARGET in text
