@@ -1,31 +1,29 @@
 """`jaxes.plot`: learning curves, with a band where there are several seeds."""
 
-import os
+import textwrap
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
-import numpy as np
+import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from jaxes.errors import JaxesError, unknown_name
-from jaxes.outputs.confidence import mean_and_margin
+from jaxes.errors import JaxesError, check_choice, check_count
+from jaxes.outputs import groups as grouping
+from jaxes.outputs.curves import Curve, combined, read_curve, smoothed
 from jaxes.outputs.files import PLOT_TYPES, PathLike, checked_output, replacing
-from jaxes.storage import metrics
-from jaxes.storage.config import Config
-from jaxes.storage.folder import RunFolder
 
-_AXES = {"env_steps": "environment steps", "seconds": "seconds of training"}
+# By the name that the user gives: the key in the log, and the axis's title.
+_AXES = {
+    "steps": ("env_steps", "environment steps"),
+    "seconds": ("seconds", "seconds of training"),
+    "iterations": ("iteration", "iterations"),
+}
 _METRICS = {"return_mean": "mean return", "eval_return": "evaluation return"}
-_BAND_POINTS = 400
-
-
-class _Group(NamedTuple):
-    """Runs that differ in nothing but their seed."""
-
-    config: Config
-    names: list[str]
-    seeds: dict[int, RunFolder]
+_PANEL_INCHES = (4.8, 3.6)
+_LETTERS_IN_A_PANEL = 55
+_DASHES = ("-", "--", ":", "-.")  # once the colours are used up
 
 
 def plot(
@@ -34,95 +32,115 @@ def plot(
     *,
     metric: str = "return_mean",
     labels: Sequence[str] | None = None,
+    against: str | Sequence[str] = ("steps", "seconds"),
+    smooth: int = 1,
+    log_x: bool = False,
+    log_y: bool = False,
+    title: str | None = None,
 ) -> Figure:
-    """`metric` against steps and against time, written to `out` if that is given.
+    """`metric` as training goes on, written to `out` if that is given.
 
     Runs that differ only in their seed make one curve: their mean, with its 95% confidence
-    interval, over the range that all of them cover. `labels` names the curves.
+    interval as far as the seeds reach.
+
+    Args:
+        runs: runs' folders, or folders of runs, such as a sweep's.
+        out: a .png, .svg or .pdf.
+        metric: a key of `metrics.jsonl`.
+        labels: a name for each curve; by default, the settings that differ.
+        against: a panel for each of "steps", "seconds" and "iterations" that it names.
+        smooth: each seed's curve is a moving average of about so many of its points.
+        log_x: a logarithmic x axis.
+        log_y: a logarithmic y axis, which is linear around zero if the curves reach it.
+        title: by default, the environments.
     """
     path = None if out is None else checked_output(out, PLOT_TYPES)
-    folders = [runs] if isinstance(runs, str | os.PathLike) else runs
-    groups = _grouped([RunFolder(folder) for folder in folders])
+    check_count("smooth", smooth)
+    against = [against] if isinstance(against, str) else list(against)
+    for name in against or [""]:
+        check_choice("axis", name, _AXES)
+    groups = grouping.group_runs(runs)
     if labels is not None and len(labels) != len(groups):
         raise JaxesError(f"there are {len(groups)} curves; give as many labels, not {len(labels)}")
+    curves = [[read_curve(run, metric) for run in group.seeds.values()] for group in groups]
 
-    figure = Figure(figsize=(10, 4), layout="constrained")
-    panels = figure.subplots(1, len(_AXES), sharey=True)
-    default_labels = []
-    for group in groups:
-        curves = [_read_curve(folder, metric) for folder in group.seeds.values()]
-        default_labels.append(_label(group, at_once=int(max(c[2].max() for c in curves))))
-        for column, panel in enumerate(panels):
-            x, mean, margin = _combined([(curve[column], curve[-1]) for curve in curves])
-            (line,) = panel.plot(x, mean, linewidth=1.3, marker="o" if len(x) == 1 else "")
-            if margin is not None:
-                band = (mean - margin, mean + margin)
-                panel.fill_between(x, *band, color=line.get_color(), alpha=0.2, linewidth=0)
+    width, height = _PANEL_INCHES
+    figure = Figure(figsize=(width * len(against), height), layout="constrained")
+    panels = figure.subplots(1, len(against), sharey=True, squeeze=False)[0]
+    for panel, name in zip(panels, against, strict=True):
+        for number, seeds in enumerate(curves):
+            _draw(panel, number, seeds, _AXES[name][0], smooth, log_x)
+        _dress(panel, name, log_x)
+    if log_y:
+        panels[0].set_yscale("log" if panels[0].dataLim.ymin > 0 else "symlog")
+    smoothing = f" (moving average of {smooth})" if smooth > 1 else ""
+    panels[0].set_ylabel(_METRICS.get(metric, metric) + smoothing, parse_math=False)
 
-    for panel, title in zip(panels, _AXES.values(), strict=True):
-        panel.set_xlabel(title)
-        panel.grid(alpha=0.3)
-        panel.spines[["top", "right"]].set_visible(False)
-    panels[0].xaxis.set_major_formatter(EngFormatter(sep=""))
-    panels[0].set_ylabel(_METRICS.get(metric, metric), parse_math=False)
-    environments = dict.fromkeys(group.config.setup.env for group in groups)
-    figure.suptitle(", ".join(environments), parse_math=False)
-    # Set afterwards, since a legend would read $ as mathematics and drop a name that starts with _.
-    legend = panels[-1].legend(panels[-1].lines, ["run"] * len(groups), loc="lower right")
-    for text, label in zip(legend.get_texts(), labels or default_labels, strict=True):
-        text.set(text=label, parse_math=False)
+    letters = _LETTERS_IN_A_PANEL * len(panels)
+    if title is None:
+        title = ", ".join(dict.fromkeys(group.settings["env"] for group in groups))
+    figure.suptitle(textwrap.fill(title, letters), parse_math=False)
+    notes = [_note(seeds, is_timed="seconds" in against) for seeds in curves]
+    heading = notes[0] if len(set(notes)) == 1 else ""
+    if labels is None:
+        pairs = zip(grouping.labels(groups), notes, strict=True)
+        labels = [text if heading or not note else f"{text} ({note})" for text, note in pairs]
+    _legend_below(figure, [textwrap.fill(label, letters) for label in labels], heading)
     if path is not None:
-        with replacing(path) as partial:
-            figure.savefig(partial, dpi=130)
+        # Publishers refuse the Type 3 fonts that a PDF would otherwise get.
+        with replacing(path) as partial, matplotlib.rc_context({"pdf.fonttype": 42}):
+            figure.savefig(partial, dpi=200)
     return figure
 
 
-def _grouped(folders: list[RunFolder]) -> list[_Group]:
-    groups: list[_Group] = []
-    for folder in folders:
-        seeds = {run.config.loop.seed: run for run in folder.seed_runs()}
-        unseeded = folder.config.with_loop(seed=0, seeds=1)
-        # A seed that comes twice is no further evidence, so it gets a curve of its own.
-        alike = (g for g in groups if g.config == unseeded and not g.seeds.keys() & seeds.keys())
-        if (group := next(alike, None)) is None:
-            groups.append(group := _Group(unseeded, [], {}))
-        group.names.append(str(folder))
-        group.seeds.update(seeds)
-    if not groups:
-        raise JaxesError("there is no run to plot; name at least one folder")
-    return groups
+def _draw(
+    panel: Axes, number: int, seeds: list[Curve], axis: str, smooth: int, log_x: bool
+) -> None:
+    points = [(curve.x[axis], smoothed(curve.y, smooth)) for curve in seeds]
+    if log_x:  # which has no place for the evaluation before training
+        points = [(x[x > 0], y[x > 0]) for x, y in points]
+        if not all(len(x) for x, _ in points):
+            raise JaxesError("a run has only its point at 0, which a logarithmic axis cannot show")
+    band = combined(points, log_x)
+    colours = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", ["black"])
+    turn, place = divmod(number, len(colours))
+    style: dict[str, Any] = {"linestyle": _DASHES[turn % len(_DASHES)], "linewidth": 1.3}
+    marker = "o" if len(band.x) == 1 else ""
+    panel.plot(band.x, band.mean, color=colours[place], marker=marker, **style)
+    if len(seeds) > 1:
+        panel.fill_between(band.x, band.low, band.high, color=colours[place], alpha=0.2, lw=0)
 
 
-def _label(group: _Group, at_once: int) -> str:
-    name = group.names[0] + (", ..." if len(group.names) > 1 else "")
-    seeds = f", {len(group.seeds)} seeds" if len(group.seeds) > 1 else ""
-    shared = f", timed {at_once} at once" if at_once > 1 else ""
-    return f"{name} ({group.config.setup.algo}{seeds}{shared})"
+def _dress(panel: Axes, name: str, log_x: bool) -> None:
+    panel.set_xlabel(_AXES[name][1])
+    panel.grid(alpha=0.3)
+    panel.spines[["top", "right"]].set_visible(False)
+    if log_x:
+        panel.set_xscale("log")
+    elif name == "steps":
+        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def _read_curve(folder: RunFolder, metric: str) -> np.ndarray:
-    """Steps, seconds, the seeds that shared those seconds, and the metric, [4, point]."""
-    names: dict[str, object] = {}
-    points = []
-    for row in metrics.read(folder.metrics_file):
-        names |= row
-        if row.get(metric) is not None:
-            points.append(
-                [*(row[axis] for axis in _AXES), row.get("seeds_at_once", 1), row[metric]]
-            )
-    if names and metric not in {*names, *_METRICS}:
-        raise unknown_name("metric", metric, names)
-    if not points:
-        raise JaxesError(f"{folder} has no {metric} yet; let it train for longer")
-    return np.array(points, np.float64).T
+def _note(seeds: list[Curve], is_timed: bool) -> str:
+    at_once = max(curve.seeds_at_once for curve in seeds)
+    parts = [f"{len(seeds)} seeds"] if len(seeds) > 1 else []
+    parts += [f"timed {at_once} at once"] if is_timed and at_once > 1 else []
+    return ", ".join(parts)
 
 
-def _combined(
-    curves: list[tuple[np.ndarray, np.ndarray]],
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """x, the mean of y over seeds, and its margin."""
-    if len(curves) == 1:
-        return (*curves[0], None)
-    start, end = max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
-    grid = np.linspace(start, end, _BAND_POINTS) if start < end else np.array([start])
-    return (grid, *mean_and_margin([np.interp(grid, x, y) for x, y in curves]))
+def _legend_below(figure: Figure, labels: list[str], heading: str) -> None:
+    """Under the panels, in as many columns as fit. The figure grows, so that no panel shrinks."""
+    lines = figure.axes[0].lines
+    for columns in range(min(len(labels), 5), 0, -1):
+        legend = figure.legend(
+            lines, ["run"] * len(labels), loc="outside lower center", ncols=columns, frameon=False
+        )
+        legend.set_title(heading)
+        # Set afterwards, since a legend reads $ as mathematics and drops a name that starts with _.
+        for text, label in zip(legend.get_texts(), labels, strict=True):
+            text.set(text=label, parse_math=False)
+        width, height = legend.get_window_extent().size / figure.dpi
+        if width < figure.get_figwidth() or columns == 1:
+            break
+        legend.remove()
+    figure.set_size_inches(max(figure.get_figwidth(), width + 0.2), figure.get_figheight() + height)

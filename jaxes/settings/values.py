@@ -84,6 +84,23 @@ def is_storable(value: Any) -> bool:
     return True
 
 
+def as_text(value: Any) -> str:
+    """A setting's value for a label or a folder's name. Layer widths read as 64x64."""
+    if isinstance(value, list | tuple):
+        are_counts = value and all(isinstance(item, int) for item in value)
+        return "x".join(map(str, value)) if are_counts else f"[{','.join(map(as_text, value))}]"
+    return str(value).lower() if isinstance(value, bool | None) else str(value)
+
+
+def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings with each entry of a table under a name of its own, such as env_args.g."""
+    flat = {}
+    for name, value in values.items():
+        is_table = isinstance(value, Mapping)
+        flat |= {f"{name}.{k}": v for k, v in value.items()} if is_table else {name: value}
+    return flat
+
+
 def _required(annotation: Any) -> Any:
     """X for `X | None`."""
     options = typing.get_args(annotation)

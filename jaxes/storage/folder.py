@@ -32,6 +32,7 @@ class RunFolder:
         self.metrics_file = self.path / "metrics.jsonl"
         self.checkpoints = self.path / "checkpoints"
         self.tensorboard = self.path / "tensorboard"
+        self.sweep_file = self.path / "sweep.toml"  # in place of a config, in a folder of runs
         self._lock_file = self.path / ".lock"
         self._partial_config = self.path / ".config.partial"
 

@@ -20,6 +20,7 @@ from jaxes.sharding.devices import SHARED
 from jaxes.sharding.messages import is_leader
 from jaxes.storage.arrays import Arrays, check_shapes, from_arrays, to_arrays
 from jaxes.training.burst import IDLE, Evaluations, Iterations, Plan, run_burst
+from jaxes.training.variants import Variant
 
 # Folded into a run's seed. `jaxes.evaluate` has a stream of its own.
 _SELECTION_STREAM, _STAGE_STREAM = 0x5E1EC7, 0x2E57A27
@@ -38,8 +39,12 @@ class Programs:
 
     def __init__(self, algo: Algorithm, seed_count: int, eval_episodes: int) -> None:
         self.compile_seconds = 0.0
-        self._sizes = (seed_count, eval_episodes)
-        self._stages = [_Stage(algo, *self._sizes)]
+        variant = algo if isinstance(algo, Variant) else Variant(algo, {}, {})
+        # Settings that the programs take as arguments, [seed].
+        self._reals = {k: np.full(seed_count, x, _real_type()) for k, x in variant.reals.items()}
+        self._sizes = (seed_count, eval_episodes, tuple(self._reals))
+        first = _Stage(variant.base, *self._sizes)
+        self._stages: list[_Stage] = variant.compiled.setdefault(self._sizes, [first])
 
     def init(self, seeds: list[int], agent: Agent | None) -> Arrays:
         return self._start(0, seeds, agent)
@@ -52,7 +57,7 @@ class Programs:
         counter = {"stage": arrays.pop("stage")}
         with self._compiling():
             program = self._stage(number).burst
-        run, judged = program(arrays, *_as_arrays(seeds, plans))
+        run, judged = program(arrays, self._reals, *_as_arrays(seeds, plans))
         states, agents = run.state | counter, judged.best
         run, judged = jax.device_get((run._replace(state={}), judged._replace(best={})))
         if run.handed_over.any() and (successor := successor_of(self._stage(number).algo)):
@@ -75,7 +80,7 @@ class Programs:
 
     def _start(self, number: int, seeds: list[int], agent: Agent | None) -> Arrays:
         with self._compiling():
-            states = self._stage(number).init(number, seeds, agent)
+            states = self._stage(number).init(number, self._reals, seeds, agent)
         return states | {"stage": np.full(len(seeds), number, np.int32)}
 
     def _stage(self, number: int) -> "_Stage":
@@ -95,8 +100,12 @@ class Programs:
 class _Stage:
     """The programs of one algorithm, whose state's shapes never change."""
 
-    def __init__(self, algo: Algorithm, seed_count: int, eval_episodes: int) -> None:
+    def __init__(
+        self, algo: Algorithm, seed_count: int, eval_episodes: int, reals: tuple[str, ...]
+    ) -> None:
         self.algo, self._seed_count, self._eval_episodes = algo, seed_count, eval_episodes
+        self._real_names = reals
+        self._inits: dict[Any, Any] = {}  # with and without an agent to start from
 
     @functools.cached_property
     def like(self) -> Any:
@@ -110,12 +119,14 @@ class _Stage:
     def burst(self) -> Any:
         count, successor = self._seed_count, successor_of(self.algo)
 
-        def step(arrays: Arrays) -> tuple[Arrays, dict[str, jax.Array], Any]:
-            state, metrics = self.algo.step(from_arrays(arrays, self.like))
-            is_due = successor.is_due(metrics) if successor else False
-            return to_arrays(state), dict(metrics), is_due
+        def burst(
+            state: Arrays, reals: Arrays, seed: jax.Array, plan: Plan
+        ) -> tuple[Iterations, Evaluations]:
+            def step(arrays: Arrays) -> tuple[Arrays, dict[str, jax.Array], Any]:
+                state, metrics = self._with(reals).step(from_arrays(arrays, self.like))
+                is_due = successor.is_due(metrics) if successor else False
+                return to_arrays(state), dict(metrics), is_due
 
-        def burst(state: Arrays, seed: jax.Array, plan: Plan) -> tuple[Iterations, Evaluations]:
             def evaluate(arrays: Arrays) -> tuple[Arrays, jax.Array, dict[str, jax.Array]]:
                 agent = self.algo.agent(from_arrays(arrays, self.like))
                 return to_arrays(agent), *self.score(agent, seed)
@@ -124,21 +135,28 @@ class _Stage:
 
         states = {k: x.update(shape=(count, *x.shape)) for k, x in self.shapes.items()}
         memory.check_fits("this job", memory.tree_bytes(states), _SMALLER)
-        return self._compile(burst, states, *_as_arrays([0] * count, [IDLE] * count))
+        reals = {name: np.zeros(count, _real_type()) for name in self._real_names}
+        return self._compile(burst, states, reals, *_as_arrays([0] * count, [IDLE] * count))
 
-    def init(self, number: int, seeds: list[int], agent: Agent | None) -> Arrays:
-        def one(seed: jax.Array, weights: Any) -> Arrays:
+    def init(self, number: int, reals: Arrays, seeds: list[int], agent: Agent | None) -> Arrays:
+        def one(reals: Arrays, seed: jax.Array, weights: Any) -> Arrays:
             key = jax.random.key(seed)
             if number:
                 key = jax.random.fold_in(jax.random.fold_in(key, _STAGE_STREAM), number)
             start = None if agent is None else Agent(self.algo.policy, *weights)
-            return to_arrays(self.algo.init(key, start))
+            return to_arrays(self._with(reals).init(key, start))
 
         _ = self.burst  # a job that cannot fit in memory is refused before any of it runs
         weights = None if agent is None else (agent.params, agent.stats)
         weights = jax.tree.map(lambda x: np.broadcast_to(x, (len(seeds), *x.shape)), weights)
-        arguments = (np.array(seeds, np.int32), weights)
-        return jax.block_until_ready(self._compile(one, *arguments)(*arguments))
+        arguments = (reals, np.array(seeds, np.int32), weights)
+        if (kind := jax.tree.structure(weights)) not in self._inits:
+            self._inits[kind] = self._compile(one, *arguments)
+        return jax.block_until_ready(self._inits[kind](*arguments))
+
+    def _with(self, reals: Arrays) -> Algorithm:
+        """The algorithm with settings that are traced."""
+        return self.algo.rebuild(**reals) if reals else self.algo
 
     def score(self, agent: Agent, seed: Any) -> tuple[jax.Array, dict[str, jax.Array]]:
         """The mean return and metrics, on the same episodes every time so that luck cannot vary."""
@@ -185,9 +203,12 @@ class _Stage:
         return program
 
 
+def _real_type() -> Any:
+    return jax.dtypes.canonicalize_dtype(float)
+
+
 def _as_arrays(seeds: list[int], plans: list[Plan]) -> tuple[np.ndarray, Plan]:
     *counts, targets, steps = zip(*plans, strict=True)
-    real = jax.dtypes.canonicalize_dtype(float)
     return np.array(seeds, np.int32), Plan._make(
-        [*np.array(counts, np.int32), np.array(targets, real), np.array(steps, np.int32)]
+        [*np.array(counts, np.int32), np.array(targets, _real_type()), np.array(steps, np.int32)]
     )
