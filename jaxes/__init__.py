@@ -8,6 +8,13 @@ if TYPE_CHECKING:
     from jaxes.algorithms.ppo import ppo as ppo
     from jaxes.compiler import FuseError as FuseError
     from jaxes.compiler import fuse as fuse
+    from jaxes.envs import Box as Box
+    from jaxes.envs import Discrete as Discrete
+    from jaxes.envs import Env as Env
+    from jaxes.envs import MultiBinary as MultiBinary
+    from jaxes.envs import MultiDiscrete as MultiDiscrete
+    from jaxes.envs import Transition as Transition
+    from jaxes.envs import check_env as check_env
     from jaxes.envs import make_env as make_env
     from jaxes.envs.robot import Robot as Robot
     from jaxes.errors import JaxesError as JaxesError
@@ -34,7 +41,8 @@ _EXPORTS = {
     "algorithms.es": ["es"],
     "algorithms.ppo": ["ppo"],
     "compiler": ["FuseError", "fuse"],
-    "envs": ["make_env"],
+    "envs": ["Env", "Transition", "check_env", "make_env"],
+    "envs.spaces": ["Box", "Discrete", "MultiBinary", "MultiDiscrete"],
     "envs.robot": ["Robot"],
     "errors": ["JaxesError"],
     "outputs.exporting": ["export"],

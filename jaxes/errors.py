@@ -1,8 +1,12 @@
 """The error that a user's mistake raises, and the checks that most callers share."""
 
+import contextlib
 import difflib
 import numbers
-from collections.abc import Collection, Iterable
+import sysconfig
+import traceback
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 
@@ -12,6 +16,26 @@ class JaxesError(ValueError):
 
 class ReportedError(JaxesError):
     """Another process of the run has failed, and has told the user why."""
+
+
+@contextlib.contextmanager
+def users_code(doing: str) -> Iterator[None]:
+    """Report an error in the user's own code as one line, which says where in it that was."""
+    try:
+        yield
+    except Exception as error:
+        installed = map(sysconfig.get_path, ("stdlib", "purelib"))
+        libraries = (*installed, f"{Path(__file__).parent}/", "<frozen")
+        frames = traceback.extract_tb(error.__traceback__)
+        places = [
+            f" ({Path(frame.filename).name}, line {frame.lineno})"
+            for frame in frames
+            if not frame.filename.startswith(libraries)
+        ]
+        cause = str(error).strip().partition("\n")[0]
+        if not isinstance(error, JaxesError):
+            cause = f"{type(error).__name__}: {cause}".removesuffix(": ")
+        raise JaxesError(f"{doing} failed{''.join(places[-1:])}: {cause}") from error
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str], hint: str = "") -> JaxesError:

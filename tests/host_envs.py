@@ -118,3 +118,18 @@ def play_by_hand(env, agent, seed, max_steps):
         if terminated or truncated:
             break
     return total, np.array(seen)
+
+
+class Levers(gymnasium.Env):
+    """The reward tells which action the simulator was given."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.Dict(gear=spaces.Discrete(3, start=5), push=spaces.Box(-1, 1, (2,)))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.np_random.random(1, np.float32), {}
+
+    def step(self, action):
+        reward = float(action["gear"] + action["push"][1])
+        return self.np_random.random(1, np.float32), reward, False, False, {}

@@ -1,12 +1,15 @@
 """Choose the command, run it, and turn a mistake into one line."""
 
+import shlex
 import signal
 import sys
 from collections.abc import Sequence
 from types import ModuleType
 
 from jaxes.cli import evaluate, export, listing, plot, processes, render, resume, train
+from jaxes.cli.stored import RunArguments
 from jaxes.errors import JaxesError, ReportedError, check_choice
+from jaxes.settings.sources import FORM, MissingCodeError, as_flags
 
 # Each module has a dataclass `Arguments`, whose docstring describes the command, and
 # `run(arguments, **settings)`. One that takes settings lists them in `SETTINGS`.
@@ -33,14 +36,17 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _status(argv: Sequence[str] | None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
     try:
-        _dispatch(list(sys.argv[1:] if argv is None else argv))
+        _dispatch(words)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         return 128 + signal.SIGPIPE
     except ReportedError:
         return 2
+    except MissingCodeError as error:
+        return _fail(_line_with_code(words, error.sources))
     except JaxesError as error:
         return _fail(str(error))
     except OSError as error:
@@ -63,6 +69,17 @@ def _dispatch(words: list[str]) -> None:
         groups = getattr(command, "SETTINGS", {})
         arguments, settings = parse(f"jaxes {words[0]}", words[1:], command.Arguments, groups)
         command.run(arguments, **settings)
+
+
+def _line_with_code(words: list[str], sources: dict[str, str]) -> str:
+    """The command again, with the code that it lacks."""
+    flags, owned = dict(sources), " and ".join(sources)
+    is_positional = not issubclass(_COMMANDS[words[0]].Arguments, RunArguments)
+    first = [flags.pop("env")] if is_positional and "env" in flags else []
+    line = shlex.join(["jaxes", words[0], *first, *words[1:], *as_flags(flags)])
+    advice = f"with its place for {FORM}" if FORM in sources.values() else "if you trust that code"
+    cause = f"this run has its own {owned}, which only the command line may import"
+    return f"{cause}; {advice}, run: {line}"
 
 
 def _overview() -> str:

@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from jaxes.cli.processes import WorkerArguments
 from jaxes.cli.report import print_scores
-from jaxes.cli.stored import RunArguments
+from jaxes.cli.stored import AgentArguments
 from jaxes.errors import check_count
-from jaxes.storage.folder import RunFolder
 
 if TYPE_CHECKING:
     from jaxes.rollouts import Evaluation
 
 
 @dataclass(frozen=True, kw_only=True)
-class Arguments(WorkerArguments, RunArguments):
+class Arguments(WorkerArguments, AgentArguments):
     """Score a run's best agent on episodes that training never saw."""
 
     episodes: int = 128
@@ -30,13 +29,12 @@ class Arguments(WorkerArguments, RunArguments):
 def run(arguments: Arguments) -> None:
     check_count("episodes", arguments.episodes)
     check_count("seed", arguments.seed, least=0)
-    folder = arguments.open()
+    folder = arguments.open("env", "policy")
+    env = arguments.make_env(arguments.with_workers(folder.config))
 
     from jaxes.rollouts import evaluate, make_evaluator, memory
-    from jaxes.training.loading import best_agent, run_env
 
-    env = run_env(RunFolder(folder.path, arguments.with_workers(folder.config)))
-    agents = [best_agent(run, env=env) for run in folder.seed_runs()]
+    agents = [arguments.agent(run, env) for run in folder.seed_runs()]
     needed = make_evaluator(env, agents[0].policy, "vmap", False).member_bytes(arguments.episodes)
     memory.check_fits(f"playing {arguments.episodes:,} episodes", needed, "use fewer")
     scores = [evaluate(agent, env, arguments.episodes, seed=arguments.seed) for agent in agents]

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from jaxes.cli.stored import RunArguments
+from jaxes.cli.stored import AgentArguments
 from jaxes.outputs.files import MODEL_TYPES, checked_output
 
 
 @dataclass(frozen=True, kw_only=True)
-class Arguments(RunArguments):
+class Arguments(AgentArguments):
     """Write a run's best agent as an ONNX model."""
 
     out: Annotated[str, "FILE.onnx"]
@@ -17,9 +17,10 @@ class Arguments(RunArguments):
 
 def run(arguments: Arguments) -> None:
     checked_output(arguments.out, MODEL_TYPES)
-    folder = arguments.open()
+    folder = arguments.open("policy")
+    arguments.start(folder.config)
+    env = arguments.make_env(folder.config) if arguments.env else None
 
     from jaxes.outputs.exporting import export
-    from jaxes.training.loading import best_agent
 
-    print(f"wrote {export(best_agent(folder), arguments.out)}")
+    print(f"wrote {export(arguments.agent(folder, env), arguments.out)}")

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from jaxes.cli.stored import RunArguments
+from jaxes.cli.stored import AgentArguments
 from jaxes.errors import JaxesError
 from jaxes.outputs.files import VIDEO_TYPES, checked_output
 
 
 @dataclass(frozen=True, kw_only=True)
-class Arguments(RunArguments):
+class Arguments(AgentArguments):
     """Make a video of a run's best agent."""
 
     out: Annotated[str | None, "FILE"] = None
@@ -33,13 +33,12 @@ def run(arguments: Arguments) -> None:
         raise JaxesError("--camera is for a file; give --out FILE in place of --live")
     if arguments.out is not None:
         checked_output(arguments.out, VIDEO_TYPES)
-    folder = arguments.open()
+    folder = arguments.open("env", "policy")
+    env = arguments.make_env(folder.config)
 
     from jaxes.outputs.video import render, watch
-    from jaxes.training.loading import best_agent, run_env
 
-    env = run_env(folder)
-    agent = best_agent(folder, env=env)
+    agent = arguments.agent(folder, env)
     options = {name: getattr(arguments, name) for name in ("seed", "max_steps", "width")}
     if arguments.out is None:
         last = watch(agent, env, **options)

@@ -22,7 +22,9 @@ _ENDINGS = {
 def print_start(algo: "Algorithm", folder: "RunFolder") -> None:
     import jax
 
-    env, module, setup, loop = algo.env, algo.policy.module, folder.config.setup, folder.config.loop
+    from jaxes.policies import NETWORKS
+
+    env, module, loop = algo.env, algo.policy.module, folder.config.loop
     arguments = "".join(f", {name}={value}" for name, value in env.args.items())
     lengths = {"iterations": loop.iterations, "steps": loop.env_steps}
     length = " or ".join(f"{count:,} {unit}" for unit, count in lengths.items() if count)
@@ -30,9 +32,12 @@ def print_start(algo: "Algorithm", folder: "RunFolder") -> None:
     seeds = f"seed {loop.seed}" if loop.seeds == 1 else f"{loop.seeds} seeds from {loop.seed}"
     mesh, count = algo.devices.mesh, jax.process_count()
     processes = f", in {count} processes" if count > 1 else ""
+    network = type(module).__name__
+    if type(module) in NETWORKS.values():
+        network = f"{network.lower()} {list(module.hidden)}"
     lines = {
         "environment": f"{env!r}{arguments}, up to {env.max_steps:,} steps an episode",
-        "policy": f"{setup.policy} {list(module.hidden)}, {algo.policy.size:,} weights",
+        "policy": f"{network}, {algo.policy.size:,} weights",
         "algorithm": f"{algo.name}, {seeds}, {length}{target}",
         "engine": algo.engine,
         "devices": f"{mesh.size if mesh else 1} x {jax.devices()[0].device_kind}{processes}",

@@ -1,12 +1,13 @@
 """`jaxes resume`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from jaxes.cli.processes import ClusterArguments
 from jaxes.cli.report import print_end, print_start
 from jaxes.cli.stored import RunArguments
 from jaxes.settings.run import LENGTHS, RESUMABLE, LoopSettings, with_one_length
+from jaxes.settings.sources import as_entries
 from jaxes.storage.config import Config
 from jaxes.storage.folder import RunFolder
 
@@ -22,13 +23,15 @@ def run(arguments: Arguments, **flags: Any) -> None:
     once = arguments.join()
     stored = once(lambda: _stored_values(RunFolder(arguments.run)))
     config = Config.from_values(stored | with_one_length(flags))
-    arguments.start(config)
+    config.setup.check_buildable(arguments.typed())
+    own = arguments.start(config)
+    config = replace(config, setup=replace(config.setup, sources=as_entries(own)))
 
     from jaxes.training.api import continue_run
     from jaxes.training.from_config import build_algorithm
 
     folder = RunFolder(arguments.run, config)
-    algo = build_algorithm(arguments.with_workers(config), stored=True)
+    algo = build_algorithm(arguments.with_workers(config), stored=True, own=own)
     once(lambda: print_start(algo, folder))
     results = continue_run(folder, algo)
     once(lambda: print_end(algo, results))

@@ -10,7 +10,9 @@ from jaxes.algorithms.table import ALGORITHMS, resolve_algorithm
 from jaxes.cli.processes import ClusterArguments
 from jaxes.cli.report import print_end, print_start
 from jaxes.cli.startup import start_jax
-from jaxes.settings.run import LoopSettings, Setup, with_one_length
+from jaxes.errors import JaxesError
+from jaxes.settings.run import NETWORK_FIELDS, LoopSettings, Setup, with_one_length
+from jaxes.settings.sources import FORM, OWN_PARTS, MissingCodeError, as_entries, is_source
 from jaxes.settings.values import convert
 from jaxes.storage.config import read_values
 from jaxes.storage.folder import RunFolder
@@ -22,7 +24,7 @@ def _groups() -> dict[str, tuple[type, list[str]]]:
     own = {entry.title.removeprefix("the "): entry.settings for entry in ALGORITHMS.values()}
     shared = set.intersection(*(set(settings.__dataclass_fields__) for settings in own.values()))
     classes = {"setup": Setup, "run": LoopSettings, "algorithm": next(iter(own.values()))} | own
-    groups, shown = {}, {"env", "custom"}
+    groups, shown = {}, {"env", "custom", "sources"}
     for title, settings in classes.items():
         names = [f.name for f in dataclasses.fields(settings) if f.name not in shown]
         groups[title] = settings, [n for n in names if title != "algorithm" or n in shared]
@@ -41,7 +43,7 @@ class Arguments(ClusterArguments):
     """
 
     env: Annotated[str | None, "[ENV]"] = None
-    """An environment, such as CartPole-v1 or brax:ant."""
+    """An environment, such as CartPole-v1 or brax:ant, or your own as FILE.py:NAME."""
     _: KW_ONLY
     config: Annotated[str | None, "FILE.toml"] = None
     """Settings, which flags override."""
@@ -54,17 +56,25 @@ def run(arguments: Arguments, **flags: Any) -> None:
         name: text for name in ("env", "out") if (text := getattr(arguments, name)) is not None
     }
     once = arguments.join()
-    given, out = once(lambda: _checked_values(_over_file(flags, arguments.config)))
+    typed = {part: flags[part] for part in OWN_PARTS if part in flags}
+    given, out = once(lambda: _checked_values(_over_file(flags, arguments.config), typed))
     start_jax(given.get("x64", False))
 
-    from jaxes.envs.registry import after_importing, resolve_name
+    from jaxes.envs.registry import after_importing, make_env, resolve_name
     from jaxes.training.from_config import build_algorithm
 
     # Only the command line may cause an import, and each process needs its own.
-    source = after_importing(flags["env"]) if "env" in flags else given["env"]
-    name, strategy = once(lambda: (resolve_name(source), resolve_algorithm(given["algo"])))
-    config = with_tuned(given | {"algo": strategy}, name)
-    algo = build_algorithm(arguments.with_workers(config))
+    named = _own_code(given, typed)
+    own: dict[str, Any] = dict(named)
+    if "env" in named:
+        env_args = {"workers": arguments.workers} | given.get("env_args", {})
+        own["env"] = make_env(named["env"], **env_args)
+        name = own["env"].name
+    else:
+        source = after_importing(flags["env"]) if "env" in flags else given["env"]
+        name = once(lambda: resolve_name(source))
+    config = with_tuned(given | {"algo": once(lambda: resolve_algorithm(given["algo"]))}, name)
+    algo = build_algorithm(arguments.with_workers(config), own=own)
 
     from jaxes.training.api import train_seeds
 
@@ -73,7 +83,11 @@ def run(arguments: Arguments, **flags: Any) -> None:
     once(lambda: print_start(algo, folder))
     try:
         results = train_seeds(
-            algo, out=folder.path, init_from=config.setup.init_from, **vars(config.loop)
+            algo,
+            out=folder.path,
+            init_from=config.setup.init_from,
+            sources=as_entries(named),
+            **vars(config.loop),
         )
     finally:
         if not out:
@@ -82,11 +96,29 @@ def run(arguments: Arguments, **flags: Any) -> None:
     once(lambda: print_end(algo, results))
 
 
-def _checked_values(given: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
+def _own_code(given: dict[str, Any], typed: dict[str, str]) -> dict[str, str]:
+    """The parts that are named as code. A config file may not do that."""
+    from jaxes.envs.registry import names_code
+
+    named = {part: text for part, text in typed.items() if part not in given}
+    named |= {"env": given["env"]} if names_code(given["env"]) else {}
+    if ":" in (policy := given.get("policy", "")) or policy.endswith(".py"):
+        named["policy"] = policy
+        if sizes := [name for name in NETWORK_FIELDS if given.get(name) is not None]:
+            raise JaxesError(f"{sizes[0]} is for the built-in policies, not {policy}; leave it out")
+    if untyped := {part: text for part, text in named.items() if part not in typed}:
+        shown = {part: text if is_source(text) else FORM for part, text in untyped.items()}
+        raise MissingCodeError("a config file never causes an import", shown)
+    return named
+
+
+def _checked_values(
+    given: dict[str, Any], typed: dict[str, str]
+) -> tuple[dict[str, Any], str | None]:
     out = convert("out", given.pop("out", None), str | None)
     if out is not None:
         RunFolder(out).check_unused()
-    return check_given(given), out
+    return check_given(given, typed), out
 
 
 def _over_file(flags: dict[str, Any], file: str | None) -> dict[str, Any]:

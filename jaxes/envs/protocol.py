@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxes.envs.spaces import Space, zeros
+from jaxes.errors import check_names
+
+_PARTS = ("reset", "step", "observation_space", "action_space", "max_steps", "render")
 
 
 class Transition(NamedTuple):
@@ -16,7 +19,7 @@ class Transition(NamedTuple):
     obs: Any  # at an episode's end this is its last observation, never that of a reset
     reward: jax.Array
     terminated: jax.Array  # the task ended
-    truncated: jax.Array  # the time limit, `Env.max_steps`, was reached
+    truncated: Any = False  # a time limit was reached; rollouts count `Env.max_steps` themselves
     metrics: dict[str, Any] = {}  # noqa: RUF012  what else the environment reports of this step
 
 
@@ -56,10 +59,15 @@ class Env(BaseEnv):
     """Pure functions of one episode. `jax.vmap` or `jaxes.fuse` makes a batch of them.
 
     `step` never resets, and its state has the shapes and dtypes of `reset`'s. A subclass needs
-    only those two, its spaces and `max_steps`.
+    only those two, `observation_space`, `action_space` and `max_steps`, and `Env(...)` takes the
+    same five as keywords. For videos it may also have `render(state)`, which gives RGB bytes.
     """
 
     family, is_custom, args = "custom", True, {}
+
+    def __init__(self, **parts: Any) -> None:
+        check_names("Env argument", parts, _PARTS)
+        vars(self).update({"name": "custom:Env"} | parts if type(self) is Env else parts)
 
     def __init_subclass__(cls) -> None:
         if not hasattr(cls, "name"):
@@ -70,13 +78,13 @@ class Env(BaseEnv):
         other.max_steps = max_steps
         return other
 
-    @abstractmethod
     def reset(self, key: jax.Array) -> tuple[Any, Any]:
         """The first state and observation."""
+        raise NotImplementedError
 
-    @abstractmethod
     def step(self, key: jax.Array, state: Any, action: jax.Array) -> Transition:
         """One step. `key` is fresh for each."""
+        raise NotImplementedError
 
     def metric_shapes(self) -> dict[str, Any]:
         def first(key: jax.Array) -> dict[str, Any]:

@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from jaxes.envs.protocol import BaseEnv
+from jaxes.envs.check import check_form, check_values
+from jaxes.envs.protocol import BaseEnv, Env
 from jaxes.errors import JaxesError, unknown_name
+from jaxes.settings import sources
 
 
 class Family(NamedTuple):
@@ -35,15 +37,24 @@ SEARCHED_FAMILIES = tuple(prefix for prefix, family in FAMILIES.items() if famil
 
 
 def make_env(source: Any, **env_args: Any) -> BaseEnv:
-    """An environment from a name such as "brax:ant" or "gym:LunarLander-v3", from a gymnax or
-    brax object, or from a function that returns a gymnasium environment.
+    """An environment from a name such as "brax:ant" or "gym:LunarLander-v3", from an `Env` or a
+    gymnax or brax object, from a function that returns a gymnasium environment, or from the
+    "FILE.py:NAME" of any of these.
 
     `env_args` set constructor arguments, or the fields of gymnax's `EnvParams`. For gym and
     envpool, `workers` is the number of processes, by default one for each core.
     """
+    if names_code(source):
+        from jaxes.envs.own import own_env  # which calls this function
+
+        return own_env(source, env_args)
+    if isinstance(source, type) and issubclass(source, Env):
+        raise JaxesError(f"{source.__name__} is a class; pass an object, {source.__name__}()")
     if isinstance(source, BaseEnv):
         if env_args:
             raise JaxesError(f"{source} is already made; pass {', '.join(env_args)} with its name")
+        if isinstance(source, Env) and source.family == "custom":
+            check_form(source)
         return source
     env = build_env(after_importing(source), env_args)
     for name, advice in env.idle_arguments().items():
@@ -64,8 +75,30 @@ def build_env(source: Any, env_args: dict[str, Any]) -> BaseEnv:
             return env
     raise JaxesError(
         f"cannot make an environment from a {type(source).__name__}; pass a name such as "
-        "'brax:ant', a gymnax or brax environment, or a function that returns a gymnasium one"
+        "'brax:ant', a jaxes.Env, a gymnax or brax environment, or a function that returns a "
+        "gymnasium one"
     )
+
+
+def check_env(source: Any) -> None:
+    """Raise a `JaxesError` that says what is wrong with an environment, if anything is.
+
+    `make_env` checks the methods and shapes of an `Env`. This also plays a few random episodes,
+    whose rewards and observations must be finite, and within their space.
+    """
+    env = make_env(source)
+    if isinstance(env, Env):
+        check_form(env)
+        check_values(env)
+
+
+def names_code(source: Any) -> bool:
+    """Whether `source` is FILE.py:NAME or package.module:NAME, and not a family's name."""
+    if not isinstance(source, str) or source.partition(":")[0] in (*FAMILIES, "custom", "robot"):
+        return False
+    sources.check_has_name(source)
+    is_dotted = "." in source.rpartition(":")[0]  # "brx:ant" is more likely a misspelling
+    return sources.is_source(source) and (is_dotted or sources.is_importable(source))
 
 
 def after_importing(source: Any) -> Any:

@@ -92,6 +92,14 @@ class Packed(Box):
             return action - self.parts.start
         return jnp.concatenate([x.ravel().astype(self.dtype) for x in jax.tree.leaves(action)])
 
+    def unpack(self, packed: jax.Array) -> Any:
+        if isinstance(self.parts, Discrete):
+            return packed + self.parts.start
+        parts, structure = jax.tree.flatten(self.parts)
+        ends = np.cumsum([np.prod(part.shape, dtype=int) for part in parts])
+        pairs = zip(jnp.split(packed, ends[:-1]), parts, strict=True)
+        return structure.unflatten(x.reshape(part.shape).astype(part.dtype) for x, part in pairs)
+
 
 # One of the classes above, or a dict or tuple of spaces.
 type Space = Any

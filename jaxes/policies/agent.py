@@ -1,10 +1,13 @@
 """A trained policy, ready for the stock environment."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from flax import struct
 
+from jaxes.envs import make_env
 from jaxes.errors import JaxesError
 from jaxes.policies.actions import to_action, to_stock
 from jaxes.policies.observations import pick
@@ -18,6 +21,31 @@ class Agent(struct.PyTreeNode):
     policy: Policy = struct.field(pytree_node=False)
     params: Any
     stats: RunningStats | None
+
+    @classmethod
+    def from_params(
+        cls,
+        env: Any,
+        policy: Any,
+        params: Any,
+        stats: RunningStats | None = None,
+        policy_obs: str | Sequence[str] = (),
+    ) -> "Agent":
+        """The agent that acts as one member does in `jaxes.rollout`, given the same arguments.
+
+        `params` are shaped as `init_params` gives them, or are the vector of `ravel_pytree`.
+        """
+        with jax.core.eval_context():
+            fitted = Policy(make_env(env), policy, keys=policy_obs)
+        if hasattr(params, "shape"):
+            if params.shape != (fitted.size,):
+                raise JaxesError(
+                    f"this policy has {fitted.size:,} weights, so their vector must have the "
+                    f"shape {(fitted.size,)}, not {params.shape}"
+                )
+            params = fitted.unravel(params)
+        fitted.check_params(params)
+        return cls(fitted, jax.tree.map(jnp.asarray, params), stats)
 
     def initial_carry(self) -> Any:
         return self.policy.initial_carry()

@@ -100,6 +100,17 @@ class Policy:
         """The outputs that must be finite."""
         return actions.decisive(self.action_space, outputs)
 
+    def check_params(self, params: Any, leading: int = 0) -> None:
+        """Refuse weights that do not have this policy's shapes after so many leading axes."""
+        given = dict(jax.tree.leaves_with_path(params))
+        for path, leaf in jax.tree.leaves_with_path(self.param_shapes):
+            if path not in given or np.shape(given[path])[leading:] != leaf.shape:
+                raise JaxesError(
+                    f"the weights do not fit this policy and environment: params"
+                    f"{jax.tree_util.keystr(path)} must have the shape {leaf.shape}"
+                    + (" for each member" if leading else ", that of a single member")
+                )
+
     def unravel(self, weights: jax.Array) -> Any:
         """Params from a flat vector, [weight], in the order of `ravel_pytree`."""
         return split_like(weights, self.param_shapes)

@@ -133,4 +133,6 @@ def account_step(
         jnp.where(ended & ~failed, total, stream.last_return),
         jnp.where(ended, failed, stream.last_failed),
     )
-    return stream, Outcome(after.reward, after.terminated, ended, failed)
+    # The user's step may give a Python number or flag.
+    reward, terminated = jnp.asarray(after.reward, float), jnp.asarray(after.terminated)
+    return stream, Outcome(reward, terminated, ended, failed)

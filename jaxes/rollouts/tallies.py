@@ -56,15 +56,15 @@ class MetricSums(Tally):
     reads_metrics = True
 
     def __init__(self, env: BaseEnv) -> None:
-        self.shapes = _by_name(env.metric_shapes())
+        self.shapes = by_name(env.metric_shapes())
 
     def start(self, obs: Any, key: jax.Array) -> dict[str, jax.Array]:
         return {name: jnp.zeros(like.shape) for name, like in self.shapes.items()}
 
     def add(self, tally: dict[str, jax.Array], step: Step) -> dict[str, jax.Array]:
-        return jax.tree.map(jnp.add, tally, _by_name(step.metrics))
+        return jax.tree.map(jnp.add, tally, by_name(step.metrics))
 
 
-def _by_name(metrics: dict[str, Any]) -> dict[str, Any]:
+def by_name(metrics: Any) -> dict[str, Any]:
     leaves = jax.tree.leaves_with_path(metrics)
     return {jax.tree_util.keystr(path, simple=True, separator="/"): x for path, x in leaves}

@@ -2,11 +2,12 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from jaxes.errors import JaxesError, check_count, check_range
+from jaxes.settings.sources import FORM, OWN_PARTS, MissingCodeError, is_source
 from jaxes.settings.values import guess
 
 NETWORK_FIELDS = ("hidden", "activation", "channels", "kernels", "strides")
@@ -30,7 +31,7 @@ class Setup:
     algo: str = "openai-es"
     """openai-es, cma-es, ppo, or another that `jaxes list` shows."""
     policy: str = "mlp"
-    """The network: mlp, gru, conv or convgru."""
+    """The network: mlp, gru, conv, convgru, or your own as FILE.py:NAME."""
     hidden: tuple[int, ...] | None = None
     """The widths of the network's hidden layers."""
     activation: str | None = None
@@ -49,6 +50,8 @@ class Setup:
     """Compute in float64."""
     custom: tuple[str, ...] = ()
     """The parts of the run that were Python objects, which no file can hold."""
+    sources: tuple[str, ...] = ()
+    """How the command line named them, as in env=quad.py:task. It is shown, never imported."""
 
     def __post_init__(self) -> None:
         if self.max_steps is not None:
@@ -56,12 +59,26 @@ class Setup:
         for width in self.hidden or ():
             check_count("each hidden width", width)
 
-    def check_buildable(self) -> None:
-        if self.custom:
-            raise JaxesError(
-                f"this run had its own {', '.join(self.custom)}, which no file can hold; "
-                "build the algorithm in Python and pass it to jaxes.train or jaxes.resume"
-            )
+    def named(self) -> dict[str, str]:
+        """`sources` by part. A stranger may have written them, so only sound ones are kept."""
+        pairs = (entry.partition("=")[::2] for entry in self.sources)
+        return {part: source for part, source in pairs if part in OWN_PARTS and is_source(source)}
+
+    def check_buildable(self, given: Collection[str] = ()) -> None:
+        """Raise unless all the user's own parts are among those `given` again."""
+        fix = "build the algorithm in Python and pass it to jaxes.train or jaxes.resume"
+        self.check_given([part for part in self.custom if part not in given], fix)
+
+    def check_given(self, lacking: Collection[str], fix: str) -> None:
+        """Raise if any of the user's own parts is `lacking`. `fix` is for a caller in Python."""
+        if not (missing := [part for part in self.custom if part in lacking]):
+            return
+        labels = {"env": f"env ({self.env})", "policy": f"policy ({self.policy})"}
+        owned = ", ".join(labels.get(part, part) for part in missing)
+        message = f"this run had its own {owned}, which no file can hold; {fix}"
+        if set(missing) <= set(OWN_PARTS):
+            raise MissingCodeError(message, {p: self.named().get(p, FORM) for p in missing})
+        raise JaxesError(message)
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ class Checkpoint(NamedTuple):
     # was interrupted leaves no trace on its result.
     agent: Arrays
     agent_return: float | None
+    spaces: dict[str, Any] | None = None  # from `spaces_to_json`; recorded since jaxes 0.4
 
 
 def save(root: Path, checkpoint: Checkpoint) -> None:
@@ -63,6 +64,7 @@ def save(root: Path, checkpoint: Checkpoint) -> None:
             "settings": checkpoint.settings,
             "progress": msgspec.to_builtins(checkpoint.progress),
             "agent_return": checkpoint.agent_return,
+            "spaces": checkpoint.spaces,
             "arrays": {part: list(arrays) for part, arrays in parts.items()},
         }
         manifests.write(partial, manifest)
@@ -134,7 +136,8 @@ def _read(path: Path) -> Checkpoint | None:
     migrations.upgrade_checkpoint(manifest, parts)
     progress = msgspec.convert(manifest["progress"], Progress)
     state, best, agent = parts["state"], parts["best"], parts["agent"]
-    return Checkpoint(manifest["settings"], progress, state, best, agent, manifest["agent_return"])
+    score, spaces = manifest["agent_return"], manifest.get("spaces")
+    return Checkpoint(manifest["settings"], progress, state, best, agent, score, spaces)
 
 
 def _orbax() -> ocp.Checkpointer:

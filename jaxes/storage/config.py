@@ -14,8 +14,9 @@ from jaxes.settings.algorithm import POLICY_FORMAT
 from jaxes.settings.run import NETWORK_FIELDS, RESUMABLE, LoopSettings, Setup
 from jaxes.settings.values import convert, storable
 
-# Engines differ by rounding only, and `init_from` has no effect once there is a checkpoint.
-_FREE_TO_CHANGE = (*RESUMABLE, "engine", "init_from")
+# Engines differ by rounding only, `init_from` has no effect once there is a checkpoint, and the
+# user's files may move.
+_FREE_TO_CHANGE = (*RESUMABLE, "engine", "init_from", "sources")
 # Characters that break a file which looks right.
 _PASTED = {
     "\0": "it holds null bytes, as UTF-16 does; save it with the encoding UTF-8",

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jaxes.errors import JaxesError
+from jaxes.settings.sources import as_flags
 from jaxes.storage import manifests, migrations
 from jaxes.storage.config import Config, read_values
 
@@ -54,7 +55,9 @@ class RunFolder:
 
     @property
     def resume_command(self) -> str:
-        return f"jaxes resume {shlex.quote(str(self.whole.path))}"
+        config = vars(self.whole).get("config")  # if it has been read
+        flags = as_flags(config.setup.named()) if config else []
+        return shlex.join(["jaxes", "resume", str(self.whole.path), *flags])
 
     @functools.cached_property
     def config(self) -> Config:

@@ -63,9 +63,13 @@ def train_seeds(
     *,
     init_from: Agent | PathLike | None = None,
     progress: bool = True,
+    sources: tuple[str, ...] = (),
     **settings: Any,
 ) -> list[Result]:
-    """`train` for `seeds` seeds at once, counting up from `seed`. Each has a folder in `out`."""
+    """`train` for `seeds` seeds at once, counting up from `seed`. Each has a folder in `out`.
+
+    `sources` is for the command, which records how the user's own code was named.
+    """
     check_names("option", settings, vars(LoopSettings()))
     loop = tuned_loop(algo, settings | {"iterations": iterations, "seeds": seeds})
     if not hasattr(algo, "score"):
@@ -81,7 +85,7 @@ def train_seeds(
         algo = _in_format(algo, from_leader(lambda: origin.config.policy_format))
 
     def lead() -> list[Result]:
-        agent, config = _starting_agent(algo, init_from), describe(algo, loop, source)
+        agent, config = _starting_agent(algo, init_from), describe(algo, loop, source, sources)
         folder = None if out is None else RunFolder(out, config)
         with contextlib.nullcontext() if folder is None else folder.created():
             return _run(algo, config, folder, agent, callback, progress, Stopping(loop.time_limit))
@@ -125,7 +129,7 @@ def continue_run(
 
     def lead() -> list[Result]:
         with folder.locked():
-            config = describe(algo, stored.loop, stored.setup.init_from)
+            config = describe(algo, stored.loop, stored.setup.init_from, stored.setup.sources)
             _check_same(stored, config)
             run = RunFolder(folder.path, config)
             return _run(algo, config, run, None, callback, progress, stopping)
@@ -145,7 +149,7 @@ def _run(
     with contextlib.ExitStack() as stack, callback_errors():
         # A successor changes the state's shapes, so such seeds take turns.
         at_once = 1 if successor_of(algo) else config.loop.seeds
-        records = _open_records(config, folder, at_once, stack)
+        records = _open_records(algo, config, folder, at_once, stack)
         if agent is None and any(record.saved is None for record in records):
             agent = _starting_agent(algo, config.setup.init_from)
         watchers = stack.enter_context(contextlib.closing(Watchers(records, callback, progress)))
@@ -167,16 +171,20 @@ def _run(
 
 
 def _open_records(
-    config: Config, folder: RunFolder | None, at_once: int, stack: contextlib.ExitStack
+    algo: Algorithm,
+    config: Config,
+    folder: RunFolder | None,
+    at_once: int,
+    stack: contextlib.ExitStack,
 ) -> list[Record]:
     if folder is None:
-        return [Record(own, None, at_once) for own in config.by_seed()]
+        return [Record(own, None, at_once, algo.env) for own in config.by_seed()]
     records = []
     for run in folder.seed_runs():
         if run is not folder:
             run.path.mkdir(exist_ok=True)
             stack.enter_context(run.locked())
-        records.append(Record(run.config, run, at_once))
+        records.append(Record(run.config, run, at_once, algo.env))
     done = min(record.progress.iteration for record in records)
     if (config.loop.iterations or done) < done:
         raise JaxesError(

@@ -1,6 +1,6 @@
 """The merging of the user's values, inherited ones and tuned ones. It needs no JAX."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -15,18 +15,23 @@ from jaxes.storage.folder import RunFolder
 _INHERITED = {"policy", *NETWORK_FIELDS, "normalize_obs", "policy_obs", "policy_format"}
 
 
-def check_given(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The user's values, typed and checked, over those that the run `init_from` passes on."""
+def check_given(values: Mapping[str, Any], typed: Collection[str] = ()) -> dict[str, Any]:
+    """The user's values, typed and checked, over those that the run `init_from` passes on.
+
+    `typed` names those from the command line, which alone may stand for the user's own code.
+    """
     given = parse_values(values)
     settings = entry_of(given["algo"]).settings
     if given.get("init_from") is not None:
-        source = RunFolder(given["init_from"]).config.values()
+        origin = RunFolder(given["init_from"]).config
+        origin.setup.check_given({"policy"} - set(given), "pass it again")
+        source = origin.values()
         known = {field.name for field in (*fields(Setup), *fields(settings))}
         given = {name: source[name] for name in known & _INHERITED & set(source)} | given
     config = Config.from_parsed(given)
-    config.setup.check_buildable()
+    config.setup.check_buildable(typed)
     settings(**config.algorithm)
-    return given
+    return {name: value for name, value in given.items() if name not in ("custom", "sources")}
 
 
 def with_tuned(given: Mapping[str, Any], env_name: str) -> Config:

@@ -1,6 +1,7 @@
 """From a config to the objects that it names, and back."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -11,7 +12,9 @@ from jaxes.envs import make_env, registry
 from jaxes.envs.protocol import BaseEnv
 from jaxes.errors import JaxesError, check_choice
 from jaxes.policies import NETWORKS, Network
+from jaxes.policies.own import own_policy
 from jaxes.rollouts import ENGINES, with_horizon
+from jaxes.settings import sources
 from jaxes.settings.run import NETWORK_FIELDS, LoopSettings, Setup
 from jaxes.settings.values import guess, is_storable, storable
 from jaxes.storage.config import Config
@@ -19,8 +22,18 @@ from jaxes.storage.config import Config
 _FLAX_OR_FITTED = {"parent", "name", "outputs"}
 
 
-def build_env(setup: Setup, stored: bool = False) -> BaseEnv:
-    """The environment. Only a `stored` run's may have arguments that have no effect."""
+def build_env(setup: Setup, stored: bool = False, own: Any = None) -> BaseEnv:
+    """The environment. Only a `stored` run's may have arguments that have no effect.
+
+    `own` is the user's: one that is made already, or the FILE.py:NAME that the user has typed.
+    """
+    if own is not None:
+        env: Any = make_env(own, **setup.env_args) if isinstance(own, str) else own
+        if setup.env == "gym:lambda" and env.family == "gym":  # the function has a name now
+            env = dataclasses.replace(env, name=setup.env)
+        if env.name != setup.env:
+            raise JaxesError(f"the run was trained on {setup.env}, and {own} is {env.name}")
+        return with_horizon(env, setup.max_steps)
     name = registry.resolve_name(setup.env)  # which, unlike `make_env`, never imports a module
     env = registry.build_env(name, setup.env_args) if stored else make_env(name, **setup.env_args)
     return with_horizon(env, setup.max_steps)
@@ -36,12 +49,19 @@ def build_network(setup: Setup) -> Network:
     return network(**given)
 
 
-def build_algorithm(config: Config, stored: bool = False) -> Algorithm:
-    setup = config.setup
-    setup.check_buildable()
+def build_algorithm(
+    config: Config, stored: bool = False, own: Mapping[str, Any] | None = None
+) -> Algorithm:
+    """`own` has the FILE.py:NAME that the user has typed for each part. `env` may be made."""
+    setup, own = config.setup, dict(own or {})
+    setup.check_buildable(own)
     check_choice("engine", setup.engine, ENGINES)
-    network, env = build_network(setup), build_env(setup, stored)
-    return table.build(setup.algo, env, network, engine=setup.engine, **config.algorithm)
+    network = None if "policy" in own else build_network(setup)  # its mistakes are found quickly
+    env = build_env(setup, stored, own.pop("env", None))
+    if "policy" in own:
+        network = own_policy(own.pop("policy"), env)
+    settings = config.algorithm | {part: sources.load(source) for part, source in own.items()}
+    return table.build(setup.algo, env, network, engine=setup.engine, **settings)
 
 
 def as_stored(algo: Algorithm, stored: Config) -> Algorithm:
@@ -59,7 +79,9 @@ def as_stored(algo: Algorithm, stored: Config) -> Algorithm:
     return algo.rebuild(**changes) if changes else algo
 
 
-def describe(algo: Algorithm, loop: LoopSettings, init_from: str | None) -> Config:
+def describe(
+    algo: Algorithm, loop: LoopSettings, init_from: str | None, named: tuple[str, ...]
+) -> Config:
     """The config that repeats a run of `algo`, with every default filled in."""
     env, module = algo.env, algo.policy.module
     custom = list(algo.custom)
@@ -83,6 +105,7 @@ def describe(algo: Algorithm, loop: LoopSettings, init_from: str | None) -> Conf
         engine=algo.engine.name,
         x64=jax.enable_x64.value,
         custom=tuple(custom),
+        sources=tuple(entry for entry in named if entry.partition("=")[0] in custom),
     )
     settings = {k: v for k, v in vars(algo.settings).items() if k not in custom}
     if loop.eval_every is None:

@@ -5,12 +5,14 @@ from typing import Any
 import jax
 
 from jaxes.envs import make_env
-from jaxes.envs.protocol import BaseEnv
+from jaxes.envs.registry import names_code
 from jaxes.errors import JaxesError
 from jaxes.policies import Agent, Policy
+from jaxes.policies.own import own_policy
 from jaxes.storage import checkpoints
 from jaxes.storage.arrays import Arrays, check_shapes, from_arrays, to_arrays
 from jaxes.storage.folder import PathLike, RunFolder
+from jaxes.storage.spaces import spaces_from_json
 from jaxes.training.from_config import build_env, build_network
 
 _MISFIT = (
@@ -22,7 +24,8 @@ _MISFIT = (
 def load(run_dir: PathLike, policy: Any = None, env: Any = None) -> Agent:
     """The run's best agent; of several seeds, the one that evaluation rated highest.
 
-    A run holds no code, so pass the `policy` or `env` again if it was an object of your own.
+    A run holds no code, so pass a `policy` of your own again, as a module or as "FILE.py:NAME".
+    `env` replaces the run's spaces with its own; a run from before jaxes 0.4 needs yours again.
     """
     return best_agent(RunFolder(run_dir), policy, env)
 
@@ -35,19 +38,22 @@ def best_agent(folder: RunFolder, policy: Any = None, env: Any = None) -> Agent:
             f"or if it has stopped, run `{folder.resume_command}`"
         )
     best = max(saved, key=lambda c: float("-inf") if c.agent_return is None else c.agent_return)
-    config = folder.config
+    config, setup = folder.config, folder.config.setup
+    lacking = ["policy"] * (policy is None) + ["env"] * (env is None and best.spaces is None)
+    again = ", ".join(f"{part}=..." for part in lacking if part in setup.custom)
+    setup.check_given(lacking, f"pass it again, as in jaxes.load(run_dir, {again})")
+    if env is not None:
+        env = make_env(env, **setup.env_args) if names_code(env) else make_env(env)
+    elif best.spaces is not None:
+        env = spaces_from_json(setup.env, best.spaces)
+    else:
+        env = build_env(setup, stored=True)
     if policy is None:
-        _check_stored("policy", folder)
-        policy = build_network(config.setup)
-    env = run_env(folder) if env is None else make_env(env)
+        policy = build_network(setup)
+    elif isinstance(policy, str):
+        policy = own_policy(policy, env)
     keys = config.algorithm.get("policy_obs", ())
     return to_agent(best.agent, Policy(env, policy, keys=keys, format=config.policy_format))
-
-
-def run_env(folder: RunFolder) -> BaseEnv:
-    """The run's environment, with its arguments and time limit."""
-    _check_stored("env", folder)
-    return build_env(folder.config.setup, stored=True)
 
 
 def to_agent(arrays: Arrays, policy: Policy) -> Agent:
@@ -56,12 +62,3 @@ def to_agent(arrays: Arrays, policy: Policy) -> Agent:
     like = Agent(policy, policy.param_shapes, stats)
     check_shapes(arrays, jax.eval_shape(to_arrays, like), _MISFIT)
     return from_arrays(arrays, like)
-
-
-def _check_stored(part: str, folder: RunFolder) -> None:
-    setup = folder.config.setup
-    if part in setup.custom:
-        raise JaxesError(
-            f"{folder} was trained with its own {part} ({getattr(setup, part)}), which no file "
-            f"can hold; pass it again in Python, as in jaxes.load(run_dir, {part}=...)"
-        )

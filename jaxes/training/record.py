@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxes.envs.protocol import BaseEnv
 from jaxes.errors import JaxesError
 from jaxes.policies import Agent
 from jaxes.storage import checkpoints, metrics
@@ -17,6 +18,7 @@ from jaxes.storage.checkpoints import Checkpoint, Progress
 from jaxes.storage.config import Config
 from jaxes.storage.folder import RunFolder, sync
 from jaxes.storage.metrics import Row
+from jaxes.storage.spaces import spaces_to_json
 from jaxes.training.burst import MOST_STEPS, Evaluations, Iterations, Plan
 
 _RETURNS = ("return_mean", "return_max", "return_min")
@@ -42,13 +44,15 @@ class Record:
     `seeds_at_once` is how many seeds train together, and so share the seconds in its log.
     """
 
-    def __init__(self, config: Config, folder: RunFolder | None, seeds_at_once: int) -> None:
+    def __init__(
+        self, config: Config, folder: RunFolder | None, seeds_at_once: int, env: BaseEnv
+    ) -> None:
         self.settings, self.folder, self.seeds_at_once = config.loop, folder, seeds_at_once
         self.saved = checkpoints.latest(folder.checkpoints, set_aside=True) if folder else None
         self.progress = copy.deepcopy(self.saved.progress) if self.saved else Progress()
         self.best: Arrays = self.saved.best if self.saved else {}
         self.failed = False
-        self._config = config
+        self._config, self._spaces = config, spaces_to_json(env)
         self._label = {"seeds_at_once": seeds_at_once} if seeds_at_once > 1 else {}
         self._unwritten: list[Row] = []
         self._last_row: Row | None = None
@@ -132,7 +136,7 @@ class Record:
         if judged is not None and (not self.best or self._is_best(_score(judged))):
             agent, score = judged.best, _score(judged)
         settings, progress = self._config.fixed_values(), copy.deepcopy(self.progress)
-        checkpoint = Checkpoint(settings, progress, state, self.best, agent, score)
+        checkpoint = Checkpoint(settings, progress, state, self.best, agent, score, self._spaces)
         if self.folder is not None:
             with self._writing():
                 sync(self.folder.metrics_file)

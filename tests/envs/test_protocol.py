@@ -25,9 +25,8 @@ class Wage(Env):
 def test_a_subclass_needs_only_its_functions_spaces_and_limit(tmp_path):
     algo = jaxes.es(Wage(), jaxes.MLP(hidden=()), population=2, max_steps=3)
     assert jaxes.train(algo, 1, tmp_path / "run", progress=False).eval_return == 3
-    agent = jaxes.load(tmp_path / "run", env=Wage())
+    agent = jaxes.load(tmp_path / "run")
     assert jaxes.evaluate(agent, Wage(), 2).return_mean == 5
     with pytest.raises(jaxes.JaxesError, match=r"its own env \(custom:Wage\)"):
-        jaxes.load(tmp_path / "run")
-    with pytest.raises(jaxes.JaxesError, match="cannot draw custom:Wage"):
-        jaxes.render(agent, Wage(), tmp_path / "wage.gif")
+        jaxes.resume(tmp_path / "run")
+    assert jaxes.render(agent, Wage(), tmp_path / "wage.gif", max_steps=2).total_reward == 2

@@ -71,10 +71,8 @@ def test_objects_of_your_own_are_asked_for_again(tmp_path):
     assert set(config.setup.custom) == {"env", "policy", "sigma", "optimizer"}
     with pytest.raises(jaxes.JaxesError, match="policy="):
         jaxes.load(tmp_path)
-    with pytest.raises(jaxes.JaxesError, match="env="):
-        jaxes.load(tmp_path, policy=Own())
     with pytest.raises(jaxes.JaxesError, match="in Python"):
         build_algorithm(config)
-    loaded = jaxes.load(tmp_path, policy=Own(), env=env)
+    loaded = jaxes.load(tmp_path, policy=Own())
     jax.tree.map(np.testing.assert_array_equal, loaded.params, result.agent.params)
     assert jaxes.resume(tmp_path, algo, iterations=3).iteration == 3

@@ -21,6 +21,7 @@ from jaxes.rollouts import with_horizon
 # function from a `Moment` to pixels, [height, width, 3]. It may have a `simulator` for `Watched`,
 # and `cameras(env)`, one of which `painter` then takes too.
 _FAMILIES = {
+    "custom": "jaxes.outputs.video.own_frames",
     "gymnax": "jaxes.outputs.video.gymnax_frames",
     "brax": "jaxes.outputs.video.mujoco_frames",
     "playground": "jaxes.outputs.video.mujoco_frames",
@@ -57,11 +58,7 @@ def render(
     if width not in range(_WIDTHS[0], _WIDTHS[1] + 1):
         raise JaxesError(f"width must be from {_WIDTHS[0]} to {_WIDTHS[1]} pixels, not {width!r}")
     env = with_horizon(env, max_steps)
-    if env.family not in _FAMILIES:
-        raise JaxesError(
-            f"jaxes cannot draw {env.name}; play it with agent.act, and draw its states"
-        )
-    family = importlib.import_module(_FAMILIES[env.family])
+    family = importlib.import_module(_FAMILIES.get(env.family, _FAMILIES["custom"]))
     if camera is not None and (path.suffix == ".html" or not hasattr(family, "cameras")):
         raise JaxesError("only an .mp4 or .gif of a MuJoCo model has cameras; leave camera out")
     if camera is not None:
