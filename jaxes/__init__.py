@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from jaxes.envs import make_env as make_env
     from jaxes.envs.robot import Robot as Robot
     from jaxes.errors import JaxesError as JaxesError
+    from jaxes.outputs.comparison import compare as compare
     from jaxes.outputs.exporting import export as export
     from jaxes.outputs.plotting import plot as plot
     from jaxes.outputs.video import render as render
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from jaxes.training.api import train as train
     from jaxes.training.api import train_seeds as train_seeds
     from jaxes.training.loading import load as load
+    from jaxes.training.sweep_api import sweep as sweep
 
 # Names load on first use, so that `jaxes --help` does not wait for JAX.
 _EXPORTS = {
@@ -45,6 +47,7 @@ _EXPORTS = {
     "envs.spaces": ["Box", "Discrete", "MultiBinary", "MultiDiscrete"],
     "envs.robot": ["Robot"],
     "errors": ["JaxesError"],
+    "outputs.comparison": ["compare"],
     "outputs.exporting": ["export"],
     "outputs.plotting": ["plot"],
     "outputs.video": ["render", "watch"],
@@ -53,6 +56,7 @@ _EXPORTS = {
     "sharding.cluster": ["join_cluster"],
     "training.api": ["resume", "train", "train_seeds"],
     "training.loading": ["load"],
+    "training.sweep_api": ["sweep"],
 }
 _HOMES = {name: f"jaxes.{home}" for home, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -6,8 +6,18 @@ import sys
 from collections.abc import Sequence
 from types import ModuleType
 
-from jaxes.cli import evaluate, export, listing, plot, processes, render, resume, train
-from jaxes.cli.stored import RunArguments
+from jaxes.cli import (
+    compare,
+    evaluate,
+    export,
+    listing,
+    plot,
+    processes,
+    render,
+    resume,
+    sweep,
+    train,
+)
 from jaxes.errors import JaxesError, ReportedError, check_choice
 from jaxes.settings.sources import FORM, MissingCodeError, as_flags
 
@@ -15,8 +25,10 @@ from jaxes.settings.sources import FORM, MissingCodeError, as_flags
 # `run(arguments, **settings)`. One that takes settings lists them in `SETTINGS`.
 _COMMANDS: dict[str, ModuleType] = {
     "train": train,
+    "sweep": sweep,
     "resume": resume,
     "eval": evaluate,
+    "compare": compare,
     "plot": plot,
     "render": render,
     "export": export,
@@ -74,7 +86,7 @@ def _dispatch(words: list[str]) -> None:
 def _line_with_code(words: list[str], sources: dict[str, str]) -> str:
     """The command again, with the code that it lacks."""
     flags, owned = dict(sources), " and ".join(sources)
-    is_positional = not issubclass(_COMMANDS[words[0]].Arguments, RunArguments)
+    is_positional = issubclass(_COMMANDS[words[0]].Arguments, train.Arguments)
     first = [flags.pop("env")] if is_positional and "env" in flags else []
     line = shlex.join(["jaxes", words[0], *first, *words[1:], *as_flags(flags)])
     advice = f"with its place for {FORM}" if FORM in sources.values() else "if you trust that code"
@@ -84,7 +96,7 @@ def _line_with_code(words: list[str], sources: dict[str, str]) -> str:
 
 def _overview() -> str:
     commands = "\n".join(
-        f"  {name:8}{module.Arguments.__doc__.splitlines()[0]}"
+        f"  {name:9}{module.Arguments.__doc__.splitlines()[0]}"
         for name, module in _COMMANDS.items()
     )
     return (

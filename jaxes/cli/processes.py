@@ -22,13 +22,7 @@ class WorkerArguments:
             check_count("workers", self.workers)
 
     def with_workers(self, config: Config) -> Config:
-        """`config` with the number among its environment's arguments, where no run stores it."""
-        if self.workers is None or not config.setup.env.startswith(("gym:", "envpool:")):
-            return config
-        env_args = {"workers": self.workers} | config.setup.env_args
-        return dataclasses.replace(
-            config, setup=dataclasses.replace(config.setup, env_args=env_args)
-        )
+        return dataclasses.replace(config, setup=config.setup.with_workers(self.workers))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from jaxes.cli import sweep
 from jaxes.cli.processes import ClusterArguments
 from jaxes.cli.report import print_end, print_start
 from jaxes.cli.stored import RunArguments
@@ -16,12 +17,16 @@ SETTINGS = {"run": (LoopSettings, RESUMABLE)}
 
 @dataclass(frozen=True)
 class Arguments(ClusterArguments, RunArguments):
-    """Continue a run from its newest checkpoint."""
+    """Continue a run from its newest checkpoint, or a sweep."""
 
 
 def run(arguments: Arguments, **flags: Any) -> None:
     once = arguments.join()
-    stored = once(lambda: _stored_values(RunFolder(arguments.run)))
+    if once((folder := RunFolder(arguments.run)).sweep_file.is_file):
+        file, workers = str(folder.sweep_file), arguments.workers
+        whole = sweep.Arguments(config=file, out=arguments.run, workers=workers)
+        return sweep.run_joined(whole, flags | arguments.typed(), once)
+    stored = once(lambda: _stored_values(folder))
     config = Config.from_values(stored | with_one_length(flags))
     config.setup.check_buildable(arguments.typed())
     own = arguments.start(config)

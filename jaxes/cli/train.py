@@ -57,14 +57,14 @@ def run(arguments: Arguments, **flags: Any) -> None:
     }
     once = arguments.join()
     typed = {part: flags[part] for part in OWN_PARTS if part in flags}
-    given, out = once(lambda: _checked_values(_over_file(flags, arguments.config), typed))
+    given, out = once(lambda: _checked_values(flags, arguments.config, typed))
     start_jax(given.get("x64", False))
 
     from jaxes.envs.registry import after_importing, make_env, resolve_name
     from jaxes.training.from_config import build_algorithm
 
     # Only the command line may cause an import, and each process needs its own.
-    named = _own_code(given, typed)
+    named = own_code(given, typed)
     own: dict[str, Any] = dict(named)
     if "env" in named:
         env_args = {"workers": arguments.workers} | given.get("env_args", {})
@@ -96,7 +96,7 @@ def run(arguments: Arguments, **flags: Any) -> None:
     once(lambda: print_end(algo, results))
 
 
-def _own_code(given: dict[str, Any], typed: dict[str, str]) -> dict[str, str]:
+def own_code(given: dict[str, Any], typed: dict[str, str]) -> dict[str, str]:
     """The parts that are named as code. A config file may not do that."""
     from jaxes.envs.registry import names_code
 
@@ -113,17 +113,17 @@ def _own_code(given: dict[str, Any], typed: dict[str, str]) -> dict[str, str]:
 
 
 def _checked_values(
-    given: dict[str, Any], typed: dict[str, str]
+    flags: dict[str, Any], file: str | None, typed: dict[str, str]
 ) -> tuple[dict[str, Any], str | None]:
+    given = over_file(flags, {} if file is None else read_values(Path(file).expanduser()))
     out = convert("out", given.pop("out", None), str | None)
     if out is not None:
         RunFolder(out).check_unused()
     return check_given(given, typed), out
 
 
-def _over_file(flags: dict[str, Any], file: str | None) -> dict[str, Any]:
+def over_file(flags: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
     """The config file's values under the flags'. Tables such as env_args merge key by key."""
-    values = {} if file is None else read_values(Path(file).expanduser())
     for name, value in with_one_length(flags).items():
         both = isinstance(value, dict) and isinstance(values.get(name), dict)
         values[name] = values[name] | value if both else value

@@ -1,5 +1,6 @@
 """`jaxes.plot`: learning curves, with a band where there are several seeds."""
 
+import math
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, StrMethodFormatter, SymmetricalLogLocator
 
 from jaxes.errors import JaxesError, check_choice, check_count
 from jaxes.outputs import groups as grouping
@@ -72,7 +73,7 @@ def plot(
             _draw(panel, number, seeds, _AXES[name][0], smooth, log_x)
         _dress(panel, name, log_x)
     if log_y:
-        panels[0].set_yscale("log" if panels[0].dataLim.ymin > 0 else "symlog")
+        _logarithmic_y(panels[0])
     smoothing = f" (moving average of {smooth})" if smooth > 1 else ""
     panels[0].set_ylabel(_METRICS.get(metric, metric) + smoothing, parse_math=False)
 
@@ -121,6 +122,14 @@ def _dress(panel: Axes, name: str, log_x: bool) -> None:
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
+def _logarithmic_y(panel: Axes) -> None:
+    low, high = panel.dataLim.intervaly
+    panel.set_yscale("log" if low > 0 else "symlog")
+    if high < 0 and low / high < 100:  # powers of ten alone would leave one tick, or none
+        ticks = SymmetricalLogLocator(panel.yaxis.get_transform(), subs=(1, 2, 3, 5, 7))
+        panel.yaxis.set(major_locator=ticks, major_formatter=StrMethodFormatter("{x:g}"))
+
+
 def _note(seeds: list[Curve], is_timed: bool) -> str:
     at_once = max(curve.seeds_at_once for curve in seeds)
     parts = [f"{len(seeds)} seeds"] if len(seeds) > 1 else []
@@ -131,7 +140,8 @@ def _note(seeds: list[Curve], is_timed: bool) -> str:
 def _legend_below(figure: Figure, labels: list[str], heading: str) -> None:
     """Under the panels, in as many columns as fit. The figure grows, so that no panel shrinks."""
     lines = figure.axes[0].lines
-    for columns in range(min(len(labels), 5), 0, -1):
+    balanced = {math.ceil(len(labels) / rows) for rows in range(1, len(labels) + 1)}
+    for columns in sorted((count for count in balanced if count <= 6), reverse=True):
         legend = figure.legend(
             lines, ["run"] * len(labels), loc="outside lower center", ncols=columns, frameon=False
         )

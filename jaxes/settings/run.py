@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from jaxes.errors import JaxesError, check_count, check_range
@@ -58,6 +58,12 @@ class Setup:
             check_count("max_steps", self.max_steps)
         for width in self.hidden or ():
             check_count("each hidden width", width)
+
+    def with_workers(self, workers: int | None) -> "Setup":
+        """With that number among a gym or envpool environment's arguments. No run stores it."""
+        if workers is None or not self.env.startswith(("gym:", "envpool:")):
+            return self
+        return replace(self, env_args={"workers": workers} | self.env_args)
 
     def named(self) -> dict[str, str]:
         """`sources` by part. A stranger may have written them, so only sound ones are kept."""

@@ -57,11 +57,15 @@ class RunFolder:
     def resume_command(self) -> str:
         config = vars(self.whole).get("config")  # if it has been read
         flags = as_flags(config.setup.named()) if config else []
-        return shlex.join(["jaxes", "resume", str(self.whole.path), *flags])
+        path = self.whole.path
+        in_sweep = RunFolder(path.parent).sweep_file.is_file()  # whose other runs must go on too
+        return shlex.join(["jaxes", "resume", str(path.parent if in_sweep else path), *flags])
 
     @functools.cached_property
     def config(self) -> Config:
         """The run's config, read once. One that contradicts the checkpoints is refused."""
+        if self.sweep_file.is_file():
+            raise JaxesError(f"{self} is a sweep; name one of the runs in it")
         if not self.config_file.is_file():
             cause = "it holds no config.toml" if self.path.is_dir() else "there is no such folder"
             raise JaxesError(f"{self} is not a run: {cause}; give the --out of `jaxes train`")
@@ -74,9 +78,13 @@ class RunFolder:
         return config
 
     def write_config(self) -> None:
-        self._partial_config.write_text(self.config.to_toml(), encoding="utf-8")
+        self.write_whole(self.config_file, self.config.to_toml())
+
+    def write_whole(self, file: Path, text: str) -> None:
+        """Write one of the folder's settings files, so that a kill cannot leave half of it."""
+        self._partial_config.write_text(text, encoding="utf-8")
         sync(self._partial_config)
-        self._partial_config.replace(self.config_file)
+        self._partial_config.replace(file)
 
     def seed_runs(self) -> list["RunFolder"]:
         """Each seed's own folder. For a single seed it is this one."""
@@ -93,7 +101,7 @@ class RunFolder:
     def check_unused(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise JaxesError(f"{self} is a file; choose a folder for the run")
-        ours = [self.config_file, self.metrics_file, self.checkpoints]
+        ours = [self.config_file, self.metrics_file, self.checkpoints, self.sweep_file]
         if any(path.exists() for path in ours) or any(self.path.glob("seed-*/config.toml")):
             raise JaxesError(
                 f"{self} already holds a run; continue it with `{self.resume_command}`, "
