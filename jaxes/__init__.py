@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxes.algorithms.es import es as es
+    from jaxes.algorithms.es import search as search
     from jaxes.algorithms.ppo import ppo as ppo
     from jaxes.compiler import FuseError as FuseError
     from jaxes.compiler import fuse as fuse
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `jaxes --help` does not wait for JAX.
 _EXPORTS = {
-    "algorithms.es": ["es"],
+    "algorithms.es": ["es", "search"],
     "algorithms.ppo": ["ppo"],
     "compiler": ["FuseError", "fuse"],
     "envs": ["Env", "Transition", "check_env", "make_env"],

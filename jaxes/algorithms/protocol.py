@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from jaxes.envs.protocol import BaseEnv
     from jaxes.policies import Agent, Policy
     from jaxes.rollouts import Engine
+    from jaxes.rollouts.measures import Objective
     from jaxes.settings.algorithm import AlgorithmSettings
     from jaxes.sharding.devices import Devices
 
@@ -74,6 +75,12 @@ class Successor(NamedTuple):
     is_due: Callable[[dict[str, "jax.Array"]], "jax.Array"]  # from an iteration's metrics
     build: Callable[[], Algorithm]
     reason: str  # for the user
+
+
+def objective_of(algo: Algorithm) -> "Objective | None":
+    """The user's `measure` and `fitness`, which an algorithm may offer as its `objective`."""
+    objective = getattr(algo, "objective", None)
+    return None if objective is None or objective.is_plain else objective
 
 
 def successor_of(algo: Algorithm) -> Successor | None:

@@ -42,7 +42,7 @@ def run(arguments: Arguments) -> None:
     if arguments.json:
         print(json.dumps(_as_json(seeds, scores), allow_nan=False))
     else:
-        print_scores(seeds, scores)
+        print_scores(seeds, scores, "last" if arguments.last else "best")
 
 
 def _as_json(seeds: list[int], scores: list["Evaluation"]) -> dict[str, Any]:

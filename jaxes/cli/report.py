@@ -52,23 +52,25 @@ def print_end(algo: "Algorithm", results: Sequence["Result"]) -> None:
     scores = []
     for result in results:
         label = f"seed {result.seed}: " if len(results) > 1 else ""
-        shared = f", with {result.seeds_at_once} seeds at once" * (result.seeds_at_once > 1)
+        notes = f", with {result.seeds_at_once} seeds at once" * (result.seeds_at_once > 1)
+        if result.eval_fitness is not None:
+            notes += f"; the best agent's fitness is {result.eval_fitness:.4g}"
         print(
             f"{label}{_ENDINGS[result.stopped_by]} after {result.iteration:,} iterations, "
-            f"{result.env_steps:,} steps and {result.seconds:,.1f} s{shared}",
+            f"{result.env_steps:,} steps and {result.seconds:,.1f} s{notes}",
             flush=True,
         )
         scores.append(jaxes.evaluate(result.agent, algo.env))
     print_scores([result.seed for result in results], scores)
 
 
-def print_scores(seeds: Sequence[int], scores: Sequence["Evaluation"]) -> None:
+def print_scores(seeds: Sequence[int], scores: Sequence["Evaluation"], agent: str = "best") -> None:
     from jaxes.outputs.confidence import mean_and_margin
 
     for seed, score in zip(seeds, scores, strict=True):
         label = f"seed {seed}: " if len(scores) > 1 else ""
         print(
-            f"{label}score {score.return_mean:.1f} (the best agent's mean return over "
+            f"{label}score {score.return_mean:.1f} (the {agent} agent's mean return over "
             f"{len(score.returns)} unseen episodes; standard deviation {score.return_std:.1f})"
         )
     if len(scores) > 1:

@@ -6,7 +6,7 @@ from typing import Any
 from jaxes.cli import sweep
 from jaxes.cli.processes import ClusterArguments
 from jaxes.cli.report import print_end, print_start
-from jaxes.cli.stored import RunArguments
+from jaxes.cli.stored import ObjectiveArguments, RunArguments
 from jaxes.settings.run import LENGTHS, RESUMABLE, LoopSettings, with_one_length
 from jaxes.settings.sources import as_entries
 from jaxes.storage.config import Config
@@ -16,16 +16,17 @@ SETTINGS = {"run": (LoopSettings, RESUMABLE)}
 
 
 @dataclass(frozen=True)
-class Arguments(ClusterArguments, RunArguments):
+class Arguments(ClusterArguments, ObjectiveArguments, RunArguments):
     """Continue a run from its newest checkpoint, or a sweep."""
 
 
 def run(arguments: Arguments, **flags: Any) -> None:
     once = arguments.join()
     if once((folder := RunFolder(arguments.run)).sweep_file.is_file):
-        file, workers = str(folder.sweep_file), arguments.workers
-        whole = sweep.Arguments(config=file, out=arguments.run, workers=workers)
-        return sweep.run_joined(whole, flags | arguments.typed(), once)
+        same = {name: getattr(arguments, name) for name in ("env", "measure", "fitness", "workers")}
+        whole = sweep.Arguments(config=str(folder.sweep_file), out=arguments.run, **same)
+        flags |= {} if arguments.policy is None else {"policy": arguments.policy}
+        return sweep.run_joined(whole, flags, once)
     stored = once(lambda: _stored_values(folder))
     config = Config.from_values(stored | with_one_length(flags))
     config.setup.check_buildable(arguments.typed())

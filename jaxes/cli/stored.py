@@ -14,6 +14,14 @@ if TYPE_CHECKING:
     from jaxes.policies import Agent
 
 
+@dataclass(frozen=True, kw_only=True)
+class ObjectiveArguments:
+    measure: Annotated[str | None, "FILE.py:NAME"] = None
+    """For ES, your function of a step, whose results are summed over each episode."""
+    fitness: Annotated[str | None, "FILE.py:NAME"] = None
+    """For ES, your function of an episode, to raise in place of the return."""
+
+
 @dataclass(frozen=True)
 class RunArguments:
     run: Annotated[str, "DIR"]
@@ -44,8 +52,11 @@ class RunArguments:
         return own
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AgentArguments(RunArguments):
+    last: bool = False
+    """Use the agent of the newest checkpoint, in place of the best one."""
+
     def open(self, *needed: str) -> RunFolder:
         """The run, if the command line names those of the `needed` parts that are the user's."""
         folder = RunFolder(self.run)
@@ -63,4 +74,4 @@ class AgentArguments(RunArguments):
     def agent(self, folder: RunFolder, env: "BaseEnv | None") -> "Agent":
         from jaxes.training.loading import best_agent
 
-        return best_agent(folder, self.policy, env)
+        return best_agent(folder, self.policy, env, self.last)

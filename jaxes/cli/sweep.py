@@ -9,7 +9,6 @@ from jaxes.cli import train
 from jaxes.cli.startup import start_jax
 from jaxes.errors import JaxesError
 from jaxes.settings.grid import at_point, points_of
-from jaxes.settings.sources import OWN_PARTS
 from jaxes.settings.values import flattened, guess
 from jaxes.storage import sweeps
 from jaxes.training.configure import check_given
@@ -37,7 +36,7 @@ def run(arguments: Arguments, **flags: Any) -> None:
 def run_joined(arguments: Arguments, flags: dict[str, Any], once: Callable[..., Any]) -> None:
     """`run`, in a process that has joined the others. `once` is what joining gave."""
     flags |= {} if arguments.env is None else {"env": arguments.env}
-    typed = {part: flags[part] for part in OWN_PARTS if part in flags}
+    typed = arguments.typed(flags)
     values, written, given = once(lambda: _checked_values(arguments, flags, typed))
     grid, out = sweeps.checked_grid(written, {}), values.pop("out", None)
     start_jax(given.get("x64", False))

@@ -10,6 +10,7 @@ from jaxes.algorithms.table import ALGORITHMS, resolve_algorithm
 from jaxes.cli.processes import ClusterArguments
 from jaxes.cli.report import print_end, print_start
 from jaxes.cli.startup import start_jax
+from jaxes.cli.stored import ObjectiveArguments
 from jaxes.errors import JaxesError
 from jaxes.settings.run import NETWORK_FIELDS, LoopSettings, Setup, with_one_length
 from jaxes.settings.sources import FORM, OWN_PARTS, MissingCodeError, as_entries, is_source
@@ -36,7 +37,7 @@ SETTINGS = _groups()
 
 
 @dataclass(frozen=True)
-class Arguments(ClusterArguments):
+class Arguments(ClusterArguments, ObjectiveArguments):
     """Train a policy, and print its score.
 
     A setting that you leave out has the value tuned for the environment and algorithm.
@@ -50,13 +51,18 @@ class Arguments(ClusterArguments):
     out: Annotated[str | None, "DIR"] = None
     """The run's folder; by default, a new one in runs/."""
 
+    def typed(self, flags: dict[str, Any]) -> dict[str, str]:
+        """The parts of the run that the command line names, which may be the user's code."""
+        words = vars(self) | flags
+        return {part: words[part] for part in OWN_PARTS if words.get(part) is not None}
+
 
 def run(arguments: Arguments, **flags: Any) -> None:
     flags |= {
         name: text for name in ("env", "out") if (text := getattr(arguments, name)) is not None
     }
     once = arguments.join()
-    typed = {part: flags[part] for part in OWN_PARTS if part in flags}
+    typed = arguments.typed(flags)
     given, out = once(lambda: _checked_values(flags, arguments.config, typed))
     start_jax(given.get("x64", False))
 

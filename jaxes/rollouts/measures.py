@@ -10,10 +10,11 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from jaxes.envs.protocol import BaseEnv
 from jaxes.envs.spaces import Packed, zeros
 from jaxes.errors import JaxesError, users_code
+from jaxes.policies import Policy
 from jaxes.rollouts.episode import Episode, Player
-from jaxes.rollouts.tallies import Step, Tally
+from jaxes.rollouts.tallies import Step, Tally, by_name
 
-MEASURED = "measured"  # the name of the tally
+MEASURED, FITNESS = "measured", "fitness"  # as a tally and the log name them
 
 
 class MeasuredStep(NamedTuple):
@@ -73,26 +74,39 @@ def measure_tallies(env: BaseEnv, f: Callable[[MeasuredStep], Any] | None) -> di
     return {} if f is None else {MEASURED: Measure(env, f)}
 
 
-class Fitness:
-    """`g(episode)` for a batch of episodes. One that has failed gets NaN, whatever `g` says."""
+class Objective:
+    """What a search raises: the return, or the user's `fitness` of an episode."""
 
-    def __init__(self, g: Callable[[FinishedEpisode], Any], player: Player) -> None:
-        _check_function("fitness", g, "lambda episode: episode.total_reward")
-        self._g = g
-        hint = "" if MEASURED in player.tallies else ", with no measure= to fill episode.measured,"
-        with users_code(f"fitness{hint}"):
-            jax.eval_shape(self._of_one, player.shapes().so_far)
+    def __init__(
+        self,
+        env: BaseEnv,
+        policy: Policy,
+        measure: Callable[[MeasuredStep], Any] | None,
+        fitness: Callable[[FinishedEpisode], Any] | None,
+    ) -> None:
+        self.tallies, self._fitness = measure_tallies(env, measure), fitness
+        if fitness is not None:
+            _check_function("fitness", fitness, "lambda episode: episode.total_reward")
+            one = Player(policy, env.max_steps, self.tallies).shapes().so_far
+            with users_code("fitness" if self.tallies else "fitness, with no measure given,"):
+                jax.eval_shape(self._fitness_of, one)
 
-    def __call__(self, played: Episode) -> jax.Array:
-        """With the leading axes of `played`."""
-        each = self._of_one
-        for _ in played.length.shape:
-            each = jax.vmap(each)
-        return each(played)
+    @property
+    def is_plain(self) -> bool:
+        """Whether the return is all there is to it."""
+        return self._fitness is None and not self.tallies
 
-    def _of_one(self, played: Episode) -> jax.Array:
+    def figures(self, played: Episode) -> dict[str, jax.Array]:
+        """Of one episode: the user's `fitness`, and each scalar of `measured`, by its log name."""
+        sums = by_name({MEASURED: played.tallies.get(MEASURED)})
+        figures = {name: x for name, x in sums.items() if x.ndim == 0}
+        return figures | ({FITNESS: self._fitness_of(played)} if self._fitness else {})
+
+    def _fitness_of(self, played: Episode) -> jax.Array:
+        """NaN if the episode failed, whatever the user's function says."""
+        assert self._fitness is not None
         total, length, last_obs, tallies = played
-        value = self._g(FinishedEpisode(total, length, last_obs, tallies.get(MEASURED)))
+        value = self._fitness(FinishedEpisode(total, length, last_obs, tallies.get(MEASURED)))
         if not isinstance(value, int | float) and getattr(value, "size", None) != 1:
             got = f"shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
             raise JaxesError(f"it must return one number for one episode, not {got}")

@@ -41,6 +41,10 @@ class PPOSettings(AlgorithmSettings):
     """The fraction of the entropy weight that is left after decay_iterations."""
     initial_std: float = 0.6
     """The first standard deviation of continuous actions, before they are squashed."""
+    std_from_obs: bool = False
+    """Learn standard deviations that depend on the observation, from the policy's last features."""
+    shared_network: bool = False
+    """Learn the value from the policy's last features, with no network of the critic's own."""
     critic_hidden: tuple[int, ...] = ()
     """The critic's layer widths. With none, it has the policy's."""
     reward_scale: float = 1.0
@@ -70,6 +74,9 @@ class PPOSettings(AlgorithmSettings):
             raise JaxesError(
                 f"critic_hidden must list layer widths, as in (64, 64), not {self.critic_hidden!r}"
             )
+        for name in ("critic_hidden", "critic_obs"):
+            if self.shared_network and getattr(self, name):
+                raise JaxesError(f"with shared_network the critic has no {name}; leave one out")
         for width in self.critic_hidden:
             check_count("each critic_hidden width", width)
         object.__setattr__(self, "critic_hidden", tuple(self.critic_hidden))

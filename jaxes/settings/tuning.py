@@ -19,7 +19,7 @@ from typing import Any
 from jaxes.settings.run import LENGTHS, NETWORK_FIELDS, Setup
 
 # With any of these the user has chosen another length or another task.
-_CANCEL_THE_TARGET = {*LENGTHS, "max_steps", "env_args"}
+_CANCEL_THE_TARGET = {*LENGTHS, "max_steps", "env_args", "fitness"}
 
 
 def tuned_values(rules: str, given: Mapping[str, Any]) -> dict[str, Any]:

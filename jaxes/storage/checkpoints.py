@@ -29,8 +29,10 @@ class Progress(msgspec.Struct):
     iteration: int = msgspec.field(default=0, name="iteration")
     env_steps: int = msgspec.field(default=0, name="env_steps")
     seconds: float = msgspec.field(default=0.0, name="seconds")
-    # These three leave out the evaluations that are made only because a run stops or is saved.
+    # These four leave out the evaluations that are made only because a run stops or is saved.
     best_return: float | None = msgspec.field(default=None, name="best_return")
+    # That agent's, if the user has a fitness. It then decides which agent is the best.
+    best_fitness: float | None = msgspec.field(default=None, name="best_fitness")
     recent_returns: list[float | None] = msgspec.field(default=[], name="recent_returns")  # two
     evaluated_at: int = msgspec.field(default=0, name="evaluated_at")  # the latest's iteration
 
@@ -46,7 +48,19 @@ class Checkpoint(NamedTuple):
     # was interrupted leaves no trace on its result.
     agent: Arrays
     agent_return: float | None
-    spaces: dict[str, Any] | None = None  # from `spaces_to_json`; recorded since jaxes 0.4
+    # These are recorded since jaxes 0.4.
+    spaces: dict[str, Any] | None = None  # from `spaces_to_json`
+    agent_fitness: float | None = None
+    last: Arrays = {}  # noqa: RUF012  the agent of `state`
+
+    @property
+    def merit(self) -> float:
+        return merit(self.agent_return, self.agent_fitness)
+
+
+def merit(score: float | None, fitness: float | None) -> float:
+    """What agents are ranked by: the user's fitness if there is one, and else the return."""
+    return next((x for x in (fitness, score) if x is not None), float("-inf"))
 
 
 def save(root: Path, checkpoint: Checkpoint) -> None:
@@ -56,6 +70,7 @@ def save(root: Path, checkpoint: Checkpoint) -> None:
     partial.mkdir(parents=True)
     try:
         parts = {"state": checkpoint.state, "best": checkpoint.best, "agent": checkpoint.agent}
+        parts["last"] = checkpoint.last
         _check_room(root, parts)
         _write_arrays(partial / "arrays", parts)
         for marker in partial.glob("arrays/commit_success.txt"):
@@ -64,6 +79,7 @@ def save(root: Path, checkpoint: Checkpoint) -> None:
             "settings": checkpoint.settings,
             "progress": msgspec.to_builtins(checkpoint.progress),
             "agent_return": checkpoint.agent_return,
+            "agent_fitness": checkpoint.agent_fitness,
             "spaces": checkpoint.spaces,
             "arrays": {part: list(arrays) for part, arrays in parts.items()},
         }
@@ -136,8 +152,9 @@ def _read(path: Path) -> Checkpoint | None:
     migrations.upgrade_checkpoint(manifest, parts)
     progress = msgspec.convert(manifest["progress"], Progress)
     state, best, agent = parts["state"], parts["best"], parts["agent"]
-    score, spaces = manifest["agent_return"], manifest.get("spaces")
-    return Checkpoint(manifest["settings"], progress, state, best, agent, score, spaces)
+    first = (manifest["settings"], progress, state, best, agent, manifest["agent_return"])
+    later = (manifest.get("spaces"), manifest.get("agent_fitness"), parts.get("last", {}))
+    return Checkpoint(*first, *later)
 
 
 def _orbax() -> ocp.Checkpointer:

@@ -46,6 +46,7 @@ def train(
         iterations: generations, or PPO updates.
         out: a folder for the config, the metrics and checkpoints. With none, nothing is written.
         callback: is given each iteration's metrics, as the dict that `metrics.jsonl` holds.
+            If it requires a second argument, that is the agent after the iteration.
         **options: `init_from` (an agent, or a run's folder), `progress` (False hides the bar),
             and the fields of `LoopSettings`, such as `seed`, `env_steps` and `target_return`.
     """
@@ -152,7 +153,8 @@ def _run(
         records = _open_records(algo, config, folder, at_once, stack)
         if agent is None and any(record.saved is None for record in records):
             agent = _starting_agent(algo, config.setup.init_from)
-        watchers = stack.enter_context(contextlib.closing(Watchers(records, callback, progress)))
+        watchers = Watchers(records, callback, progress, algo.policy)
+        stack.callback(watchers.close)
         programs = SharedPrograms(algo, at_once, config.loop.eval_episodes)
         for group in itertools.batched(records, at_once):
             if all(record.ending for record in group):
@@ -257,4 +259,6 @@ def _result(algo: Algorithm, record: Record, stopping: Stopping) -> Result:
         record.ending or str(stopping.reason),
         None if record.folder is None else record.folder.path,
         record.seeds_at_once,
+        record.saved.agent_fitness,
+        to_agent(record.saved.last, algo.policy) if record.saved.last else None,
     )

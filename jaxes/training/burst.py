@@ -10,6 +10,7 @@ from jaxes.storage.arrays import Arrays
 from jaxes.trees import choose
 
 LONGEST_BURST = 256
+EVAL_FITNESS = "eval_fitness"  # the metric that ranks agents in place of the return, if it is there
 MOST_STEPS = 2**31 - 1  # in one burst, which counts them down in an int32
 
 
@@ -43,9 +44,10 @@ class Evaluations(NamedTuple):
 
     made: Any  # [LONGEST_BURST + 1], by how many iterations came before
     returns: Any  # likewise; NaN where one is not finite
-    metrics: dict[str, Any]  # likewise: the environment's, as the mean of the episodes' sums
-    best: Arrays  # the agent with the highest return; of equals, the latest
-    best_return: Any
+    metrics: dict[str, Any]  # likewise: the episodes' other means, by their names in the log
+    best: Arrays  # the agent with the highest fitness; of equals, the latest
+    best_return: Any  # of that agent
+    best_fitness: Any  # its return again, unless the user has a fitness
 
 
 def run_burst(
@@ -55,7 +57,7 @@ def run_burst(
     plan: Plan,
 ) -> tuple[Iterations, Evaluations]:
     """Follow `plan`. `step` gives the next state, its metrics, and whether a successor is due.
-    `evaluate` gives a state's agent, its return, and the environment's metrics.
+    `evaluate` gives a state's agent, its return, and further metrics.
 
     One program serves every plan, so the bits do not depend on how a run is cut into bursts.
     """
@@ -74,9 +76,12 @@ def run_burst(
         # Untied from `past`, XLA would move the evaluation out of its loop, and always run it.
         state, past = jax.lax.optimization_barrier((run.state, past))
         agent, score, reported = evaluate(state)
-        score = jnp.where(jnp.isfinite(score), score, jnp.nan).astype(float)
-        better = (score >= past.best_return) | jnp.isnan(past.best_return)
-        best = choose(better, (agent, score), (past.best, past.best_return))
+        score, fitness = (
+            jnp.where(jnp.isfinite(x), x, jnp.nan).astype(float)
+            for x in (score, reported.get(EVAL_FITNESS, score))
+        )
+        better = (fitness >= past.best_fitness) | jnp.isnan(past.best_fitness)
+        best = choose(better, (agent, score, fitness), past[3:])
         results = jax.tree.map(
             lambda column, x: column.at[run.done].set(x),
             (past.made, past.returns, past.metrics),
@@ -97,7 +102,8 @@ def run_burst(
         judged = jax.lax.while_loop(
             lambda past: wanted & ~past.made[run.done], lambda past: judge(run, past), judged
         )
-        more = goes_on(run, plan.count) & ~(judged.best_return >= plan.target_return)
+        reached = (judged.made & (judged.returns >= plan.target_return)).any()
+        more = goes_on(run, plan.count) & ~reached
         return more, run.done + jnp.minimum(plan.eval_every, LONGEST_BURST + 1), run, judged
 
     metrics, (agent, _, names) = jax.eval_shape(step, state)[1], jax.eval_shape(evaluate, state)
@@ -108,8 +114,9 @@ def run_burst(
     )
     slots, blank = LONGEST_BURST + 1, jax.tree.map(jnp.zeros_like, agent)
     reported = {name: jnp.zeros(slots) for name in names}
+    unknown = jnp.full((), jnp.nan, float)
     judged = Evaluations(
-        jnp.zeros(slots, bool), jnp.zeros(slots), reported, blank, jnp.full((), jnp.nan, float)
+        jnp.zeros(slots, bool), jnp.zeros(slots), reported, blank, unknown, unknown
     )
     start = (jnp.bool_(True), plan.first_evaluation, run, judged)
     return jax.lax.while_loop(lambda carry: carry[0], to_next_evaluation, start)[2:]

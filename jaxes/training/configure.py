@@ -21,6 +21,8 @@ def check_given(values: Mapping[str, Any], typed: Collection[str] = ()) -> dict[
     `typed` names those from the command line, which alone may stand for the user's own code.
     """
     given = parse_values(values)
+    if "fitness" in typed:
+        given.setdefault("target_return", None)  # a tuned one is for those who want the return
     settings = entry_of(given["algo"]).settings
     if given.get("init_from") is not None:
         origin = RunFolder(given["init_from"]).config

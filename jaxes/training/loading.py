@@ -1,4 +1,4 @@
-"""`jaxes.load`: a run's best agent."""
+"""`jaxes.load`: a run's best agent, or its last."""
 
 from typing import Any
 
@@ -21,23 +21,30 @@ _MISFIT = (
 )
 
 
-def load(run_dir: PathLike, policy: Any = None, env: Any = None) -> Agent:
-    """The run's best agent; of several seeds, the one that evaluation rated highest.
+def load(run_dir: PathLike, policy: Any = None, env: Any = None, *, last: bool = False) -> Agent:
+    """The run's best agent, or with `last` that of its newest checkpoint. Of several seeds, it is
+    from the one that evaluation rated highest.
 
     A run holds no code, so pass a `policy` of your own again, as a module or as "FILE.py:NAME".
     `env` replaces the run's spaces with its own; a run from before jaxes 0.4 needs yours again.
     """
-    return best_agent(RunFolder(run_dir), policy, env)
+    return best_agent(RunFolder(run_dir), policy, env, last)
 
 
-def best_agent(folder: RunFolder, policy: Any = None, env: Any = None) -> Agent:
+def best_agent(folder: RunFolder, policy: Any = None, env: Any = None, last: bool = False) -> Agent:
     saved = [found for run in folder.seed_runs() if (found := checkpoints.latest(run.checkpoints))]
     if not saved:
         raise JaxesError(
             f"{folder} has no checkpoint yet; wait for its first, "
             f"or if it has stopped, run `{folder.resume_command}`"
         )
-    best = max(saved, key=lambda c: float("-inf") if c.agent_return is None else c.agent_return)
+    best = max(saved, key=lambda checkpoint: checkpoint.merit)
+    if last and not best.last:
+        more = f"{folder.resume_command} --iterations {best.progress.iteration + 1}"
+        raise JaxesError(
+            f"{folder} was saved before jaxes 0.4, with only its best agent; "
+            f"to keep the last one too, train on with `{more}`"
+        )
     config, setup = folder.config, folder.config.setup
     lacking = ["policy"] * (policy is None) + ["env"] * (env is None and best.spaces is None)
     again = ", ".join(f"{part}=..." for part in lacking if part in setup.custom)
@@ -53,7 +60,8 @@ def best_agent(folder: RunFolder, policy: Any = None, env: Any = None) -> Agent:
     elif isinstance(policy, str):
         policy = own_policy(policy, env)
     keys = config.algorithm.get("policy_obs", ())
-    return to_agent(best.agent, Policy(env, policy, keys=keys, format=config.policy_format))
+    fitted = Policy(env, policy, keys=keys, format=config.policy_format)
+    return to_agent(best.last if last else best.agent, fitted)
 
 
 def to_agent(arrays: Arrays, policy: Policy) -> Agent:

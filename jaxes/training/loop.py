@@ -38,7 +38,7 @@ class Loop:
             if is_new[index]:
                 record.begin(_of_seed(judged, index))
             if agent is not None and not record.saved:  # so a resume does not need `agent`
-                record.save(_of_seed(self._states, index), _of_seed(judged, index))
+                record.save(*self._to_save(index, judged))
             elif record.saved and record.saved.settings is None and record.best:
                 # The checkpoint cannot tell whether its best return was earned on this task.
                 score = programs.score(record.best, record.settings.seed)
@@ -47,10 +47,10 @@ class Loop:
     def run(self, watchers: Watchers, stopping: Stopping) -> None:
         saved_at = self._counted_at = self._clock()
         while True:
-            new_rows = self._advance()
+            new_rows = self._advance(1 if watchers.want_agents else LONGEST_BURST)
             self._finish(everyone=bool(stopping.reason))
             try:
-                watchers.show(dict(zip(self._records, new_rows, strict=True)))
+                watchers.show(dict(zip(self._records, new_rows, strict=True)), self._agent_now)
             except BaseException:
                 self._finish(everyone=True)  # the user's callback failed, not the run
                 raise
@@ -60,13 +60,13 @@ class Loop:
                 saved_at = self._clock()
                 self._save()
 
-    def _advance(self) -> list[list[Row]]:
+    def _advance(self, longest: int) -> list[list[Row]]:
         started = self._clock()
         run, judged = self._burst([record.plan(self._burst_length) for record in self._records])
         now = self._clock()
         # An iteration slows as episodes lengthen, so the bursts grow only step by step.
         fitting = int(_BURST_SECONDS * run.done.max() / max(now - started, 1e-9))
-        self._burst_length = max(1, min(fitting, 4 * self._burst_length, LONGEST_BURST))
+        self._burst_length = max(1, min(fitting, 4 * self._burst_length, longest))
         seconds, self._counted_at = now - self._counted_at, now
         if not judged.made.any():
             judged = judged._replace(best={})  # no agent need leave the device
@@ -81,14 +81,22 @@ class Loop:
         if any(due):
             judged = self._evaluate()
             for index in np.flatnonzero(due):
-                self._records[index].finish(*_of_seed((self._states, judged), index))
+                self._records[index].finish(*self._to_save(index, judged))
 
     def _save(self) -> None:
         """Checkpoint every seed. It evaluates, which is slow, only if one has no best agent."""
         judged = None if all(record.best for record in self._records) else self._evaluate()
         for index, record in enumerate(self._records):
             if not record.is_saved:
-                record.save(*_of_seed((self._states, judged), index))
+                record.save(*self._to_save(index, judged))
+
+    def _to_save(self, index: int | np.integer, judged: Any) -> tuple[Arrays, Arrays, Any]:
+        state, judged = _of_seed((self._states, judged), index)
+        return state, self._programs.agent(state), judged
+
+    def _agent_now(self, record: Record) -> Arrays:
+        index = self._records.index(record)
+        return self._programs.agent({k: np.asarray(x)[index] for k, x in self._states.items()})
 
     def _evaluate(self) -> Evaluations:
         return self._burst([ONLY_EVALUATE] * len(self._records))[1]

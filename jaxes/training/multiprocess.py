@@ -33,6 +33,8 @@ def in_every_process(algo: Algorithm, lead: Callable[[], list[Result]]) -> list[
     for result in results:
         fields = result._asdict()
         agent, folder = fields.pop("agent"), fields.pop("folder")
+        if (last := fields.pop("last_agent")) is not None:
+            send({"do": "last"}, to_arrays(last))
         send({"do": "result", "fields": fields, "folder": folder and str(folder)}, to_arrays(agent))
     send({"do": "finish"})
     return results
@@ -69,6 +71,7 @@ class SharedPrograms(Programs):
 def _follow(algo: Algorithm) -> list[Result]:
     states: Arrays = {}
     results: list[Result] = []
+    last: Agent | None = None
     while True:
         message, arrays = receive()
         with noticing_losses():
@@ -81,8 +84,11 @@ def _follow(algo: Algorithm) -> list[Result]:
                     states = programs.advance(arrays or states, seeds, plans)[0]
                 case {"do": "score", "seed": seed}:
                     programs.score(arrays, seed)
+                case {"do": "last"}:  # the next result's
+                    last = to_agent(arrays, algo.policy)
                 case {"do": "result", "fields": fields, "folder": folder}:
                     agent, path = to_agent(arrays, algo.policy), folder and Path(folder)
-                    results.append(Result(**fields, agent=agent, folder=path))
+                    results.append(Result(**fields, agent=agent, folder=path, last_agent=last))
+                    last = None
                 case _:
                     return results

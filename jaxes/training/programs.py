@@ -11,15 +11,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxes.algorithms.protocol import Algorithm, successor_of
+from jaxes.algorithms.protocol import Algorithm, objective_of, successor_of
 from jaxes.errors import JaxesError
 from jaxes.policies import Agent
 from jaxes.rollouts import Evaluator, make_evaluator, memory
+from jaxes.rollouts.measures import FITNESS
 from jaxes.rollouts.tallies import MetricSums
 from jaxes.sharding.devices import SHARED
 from jaxes.sharding.messages import is_leader
 from jaxes.storage.arrays import Arrays, check_shapes, from_arrays, to_arrays
-from jaxes.training.burst import IDLE, Evaluations, Iterations, Plan, run_burst
+from jaxes.training.burst import EVAL_FITNESS, IDLE, Evaluations, Iterations, Plan, run_burst
 from jaxes.training.variants import Variant
 
 # Folded into a run's seed. `jaxes.evaluate` has a stream of its own.
@@ -72,6 +73,13 @@ class Programs:
         like = jax.eval_shape(stage.algo.agent, stage.like)
         score = stage.jit(lambda arrays: stage.score(from_arrays(arrays, like), seed)[0])
         return float(score(agent))
+
+    def agent(self, state: Arrays) -> Arrays:
+        """The agent of one seed's state. No other process takes part."""
+        arrays = dict(state)
+        with self._compiling():
+            program = self._stage(int(arrays.pop("stage"))).agent
+        return jax.device_get(program(arrays))
 
     def check_fit(self, state: Arrays) -> None:
         """Refuse one seed's state if its shapes are not those of its stage."""
@@ -138,6 +146,13 @@ class _Stage:
         reals = {name: np.zeros(count, _real_type()) for name in self._real_names}
         return self._compile(burst, states, reals, *_as_arrays([0] * count, [IDLE] * count))
 
+    @functools.cached_property
+    def agent(self) -> Any:
+        def agent(arrays: Arrays) -> Arrays:
+            return to_arrays(self.algo.agent(from_arrays(arrays, self.like)))
+
+        return jax.jit(agent).lower(self.shapes).compile()
+
     def init(self, number: int, reals: Arrays, seeds: list[int], agent: Agent | None) -> Arrays:
         def one(reals: Arrays, seed: jax.Array, weights: Any) -> Arrays:
             key = jax.random.key(seed)
@@ -168,20 +183,25 @@ class _Stage:
         def play(params: Any, stats: Any, keys: jax.Array) -> Any:
             played = evaluator.play_alone(params, stats, keys)
             scalars = {name: x for name, x in played.tallies["metrics"].items() if x.ndim == 1}
-            return played.total_reward, scalars
+            objective = objective_of(self.algo)
+            figures = jax.vmap(objective.figures)(played) if objective else {}
+            fitness = {EVAL_FITNESS: figures.pop(FITNESS)} if FITNESS in figures else {}
+            named = {f"eval/{name}": x for name, x in (scalars | figures).items()}
+            return played.total_reward, named | fitness
 
         return jax.tree.map(jnp.mean, self.algo.devices.map(play, agent.params, agent.stats, keys))
 
     @functools.cached_property
     def _metric_evaluator(self) -> Evaluator | None:
-        """For an environment with metrics, which the kernels that train do not compute."""
+        """For the user's objective, and for metrics, which the kernels that train lack."""
         with jax.core.eval_context():
-            algo, sums = self.algo, MetricSums(self.algo.env)
-            if not sums.shapes:
+            algo, sums, objective = self.algo, MetricSums(self.algo.env), objective_of(self.algo)
+            if not (sums.shapes or objective):
                 return None
+            tallies = {"metrics": sums, **(objective.tallies if objective else {})}
             engine = "vmap" if algo.engine.name == "vmap" else "auto"
             with_stats = jax.eval_shape(algo.agent, self.like).stats is not None
-            return make_evaluator(algo.env, algo.policy, engine, with_stats, {"metrics": sums})
+            return make_evaluator(algo.env, algo.policy, engine, with_stats, tallies)
 
     def jit(self, function: Callable[..., Any]) -> Any:
         """`jax.jit`, with arrays whole on every device, so that any process can read them."""

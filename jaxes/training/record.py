@@ -14,13 +14,14 @@ from jaxes.errors import JaxesError
 from jaxes.policies import Agent
 from jaxes.storage import checkpoints, metrics
 from jaxes.storage.arrays import Arrays
-from jaxes.storage.checkpoints import Checkpoint, Progress
+from jaxes.storage.checkpoints import Checkpoint, Progress, merit
 from jaxes.storage.config import Config
 from jaxes.storage.folder import RunFolder, sync
 from jaxes.storage.metrics import Row
 from jaxes.storage.spaces import spaces_to_json
-from jaxes.training.burst import MOST_STEPS, Evaluations, Iterations, Plan
+from jaxes.training.burst import EVAL_FITNESS, MOST_STEPS, Evaluations, Iterations, Plan
 
+_EVALUATED = ("eval_return", EVAL_FITNESS, "eval/")  # how the keys of an evaluation begin
 _RETURNS = ("return_mean", "return_max", "return_min")
 
 
@@ -36,6 +37,8 @@ class Result(NamedTuple):
     stopped_by: str  # "iterations", "env_steps", "target_return", "time_limit" or "signal"
     folder: Path | None
     seeds_at_once: int = 1  # how many seeds trained together in those seconds
+    eval_fitness: float | None = None  # beside `eval_return`, if the algorithm had a `fitness`
+    last_agent: Agent | None = None  # None only for a run that ended before jaxes 0.4
 
 
 class Record:
@@ -92,7 +95,7 @@ class Record:
             row = metrics.cut_after(self.folder.metrics_file, self.progress.iteration)
             if row and "eval_return" in row and row["iteration"] != self.progress.evaluated_at:
                 # It is the final evaluation, of a run that now goes on.
-                row = {k: v for k, v in row.items() if not k.startswith(("eval_return", "eval/"))}
+                row = {k: v for k, v in row.items() if not k.startswith(_EVALUATED)}
                 metrics.replace_last(self.folder.metrics_file, row)
 
     def begin(self, judged: Evaluations) -> None:
@@ -121,22 +124,27 @@ class Record:
                 metrics.append(self.folder.metrics_file, rows)
         return rows
 
-    def finish(self, state: Arrays, judged: Evaluations) -> None:
+    def finish(self, state: Arrays, last: Arrays, judged: Evaluations) -> None:
         """Log the final evaluation, which is that of `state`, and save."""
         if self._last_row is not None and "eval_return" not in self._last_row:
             self._last_row |= _logged(judged, 0)
             if self.folder is not None:
                 with self._writing():
                     metrics.replace_last(self.folder.metrics_file, self._last_row)
-        self.save(state, judged)
+        self.save(state, last, judged)
 
-    def save(self, state: Arrays, judged: Evaluations | None) -> None:
-        """Write a checkpoint. With no best agent yet, it needs `judged`: `state`'s evaluation."""
-        agent, score = self.best, self.progress.best_return
-        if judged is not None and (not self.best or self._is_best(_score(judged))):
-            agent, score = judged.best, _score(judged)
+    def save(self, state: Arrays, last: Arrays, judged: Evaluations | None) -> None:
+        """Write a checkpoint of `state`, whose agent is `last`.
+
+        With no best agent yet, it needs `judged`: that agent's evaluation.
+        """
+        agent, score, fitness = self.best, self.progress.best_return, self.progress.best_fitness
+        if judged is not None and (not self.best or self._is_best(judged)):
+            agent, (score, fitness) = judged.best, _scores(judged)
         settings, progress = self._config.fixed_values(), copy.deepcopy(self.progress)
-        checkpoint = Checkpoint(settings, progress, state, self.best, agent, score, self._spaces)
+        checkpoint = Checkpoint(
+            settings, progress, state, self.best, agent, score, self._spaces, fitness, last
+        )
         if self.folder is not None:
             with self._writing():
                 sync(self.folder.metrics_file)
@@ -161,13 +169,15 @@ class Record:
         return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
 
     def _consider(self, judged: Evaluations) -> None:
-        if self._is_best(_score(judged)):
-            self.best, self.progress.best_return = judged.best, _score(judged)
+        if self._is_best(judged):
+            self.best = judged.best
+            self.progress.best_return, self.progress.best_fitness = _scores(judged)
 
-    def _is_best(self, score: float | None) -> bool:
-        """Whether `score` is the best so far. A tie goes to the later agent."""
-        best = self.progress.best_return
-        return score is not None and (best is None or score >= best)
+    def _is_best(self, judged: Evaluations) -> bool:
+        """Whether its agent is the best so far. A tie goes to the later one, and NaN never wins."""
+        return float(judged.best_fitness) >= merit(
+            self.progress.best_return, self.progress.best_fitness
+        )
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -185,12 +195,14 @@ class Record:
 
 def _logged(judged: Evaluations, after: int | np.integer) -> Row:
     """The log's keys for the evaluation that came `after` so many of a burst's iterations."""
-    columns = {"eval_return": judged.returns} | {f"eval/{k}": x for k, x in judged.metrics.items()}
+    columns = {"eval_return": judged.returns} | judged.metrics
     return {name: _finite(float(column[after])) for name, column in columns.items()}
 
 
-def _score(judged: Evaluations) -> float | None:
-    return _finite(float(judged.best_return))
+def _scores(judged: Evaluations) -> tuple[float | None, float | None]:
+    """The return of its best agent, and the user's fitness if there is one."""
+    fitness = judged.best_fitness if EVAL_FITNESS in judged.metrics else math.nan
+    return _finite(float(judged.best_return)), _finite(float(fitness))
 
 
 def _finite(value: Any) -> Any:

@@ -17,7 +17,7 @@ from jaxes.storage.folder import RunFolder
 from jaxes.training.api import continue_run, train_seeds
 from jaxes.training.record import Result
 from jaxes.training.variants import Variant
-from jaxes.training.watchers import Callback
+from jaxes.training.watchers import Callback, with_keys
 
 # The settings that compiled programs can take as arguments.
 _REALS = {
@@ -108,7 +108,7 @@ def check_unchanged(jobs: list[Job], out: RunFolder) -> None:
 
 def _run(job: Job, path: Path, callback: Callback | None, progress: bool) -> list[Result]:
     algo, setup = cast(Algorithm, job.algo), job.config.setup
-    tell = callback and (lambda row: callback(row | {"point": job.point}))
+    tell = callback and with_keys(callback, point=job.point)
     if from_leader(RunFolder(path).config_file.exists):
         return continue_run(RunFolder(path, job.config), algo, tell, progress)
     options = vars(job.config.loop) | {"init_from": setup.init_from, "sources": setup.sources}

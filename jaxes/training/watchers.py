@@ -1,5 +1,6 @@
 """The live reports of a run: the progress bar, TensorBoard and the user's callback."""
 
+import inspect
 import sys
 import time
 from collections.abc import Callable
@@ -7,20 +8,47 @@ from typing import Any
 
 from tqdm import tqdm
 
+from jaxes.envs.arguments import keyword_defaults
 from jaxes.errors import JaxesError
+from jaxes.policies import Agent, Policy
+from jaxes.storage.arrays import Arrays
 from jaxes.storage.metrics import Row
+from jaxes.training.loading import to_agent
 from jaxes.training.record import Record
 
-Callback = Callable[[Row], object]
+# Of a line of the log, and perhaps of the agent after that iteration.
+Callback = Callable[[Row], object] | Callable[[Row, Agent], object]
+
+
+def takes_agent(callback: Any) -> bool:
+    """Whether it requires a second argument. One with a default is the callback's own affair."""
+    try:
+        defaults = list(keyword_defaults(callback).values())
+    except ValueError:  # some built-in functions have no signature
+        return False
+    return sum(default is inspect.Parameter.empty for default in defaults) == 2
+
 
 _BAR = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt}{postfix}, {remaining} left"
 
 
+def with_keys(callback: Any, **keys: Any) -> Callback:
+    """`callback`, with `keys` added to each line that it is given."""
+    if takes_agent(callback):
+        return lambda row, agent: callback(row | keys, agent)
+    return lambda row: callback(row | keys)
+
+
 class Watchers:
-    def __init__(self, records: list[Record], callback: Callback | None, progress: bool) -> None:
+    def __init__(
+        self, records: list[Record], callback: Any, progress: bool, policy: Policy
+    ) -> None:
         if callback is not None and not callable(callback):
-            raise JaxesError(f"callback must be a function of one dict, not {callback!r}")
+            raise JaxesError(
+                f"callback must be a function of (row) or (row, agent), not {callback!r}"
+            )
         self._records, self._callback, self._progress = records, callback, progress
+        self.want_agents, self._policy = callback is not None and takes_agent(callback), policy
         self._bar: tqdm | None = None
         self._boards: dict[Record, Any] = {}
         self._returns: dict[Record, float] = {}
@@ -50,7 +78,8 @@ class Watchers:
                 bar_format=_BAR,
             )
 
-    def show(self, new_rows: dict[Record, list[Row]]) -> None:
+    def show(self, new_rows: dict[Record, list[Row]], agent_of: Callable[[Record], Arrays]) -> None:
+        """`agent_of` gives the agent after the last of a record's rows."""
         for record, rows in new_rows.items():
             if rows and self._bar is not None:
                 self._update_bar(self._bar, record, rows[-1])
@@ -60,7 +89,10 @@ class Watchers:
                 seed = {"seed": record.settings.seed} if len(self._records) > 1 else {}
                 for row in rows:
                     if row["iteration"]:  # line 0 is the evaluation before training
-                        self._callback(row | seed)
+                        agent = (
+                            [to_agent(agent_of(record), self._policy)] if self.want_agents else []
+                        )
+                        self._callback(row | seed, *agent)
 
     def close(self) -> None:
         if self._bar is not None:

@@ -46,6 +46,7 @@ def follow_advice(line, capfd):
 
 def test_every_command_asks_for_the_code_with_a_line_that_works(capfd):
     own = "quad.py:Quad --env-arg wage=100 --policy quad.py:Net"
+    own += " --measure quad:effort --fitness quad.py:thrift"
     assert main(f"train {own} {TINY} --iterations 2 --out run".split()) == 0
     returns = json.loads(follow_advice("eval run --json --episodes 1", capfd))["returns"]
     assert 204 < returns[0] < 208
@@ -53,6 +54,7 @@ def test_every_command_asks_for_the_code_with_a_line_that_works(capfd):
     assert "after 3 iterations" in follow_advice("resume run --iterations 3", capfd)
     follow_advice("train --config run/config.toml --out again", capfd)
     assert rows(Path("again")) == rows(Path("run"))
+    assert all(-8 < row["fitness_mean"] < -4 for row in rows(Path("run")))
 
     assert refusal("export run --out a.onnx", capfd).endswith("a.onnx --policy quad.py:Net")
     assert refusal("train quad:Quad --init-from run", capfd).endswith("--policy quad.py:Net")

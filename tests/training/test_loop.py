@@ -10,6 +10,7 @@ import jaxes
 from jaxes.settings.es import ESSettings
 from jaxes.storage import metrics
 from jaxes.training import stopping
+from jaxes.training.watchers import takes_agent
 from tests.scripted import Scripted, age, bits, rows
 
 
@@ -66,6 +67,15 @@ def test_the_best_agent_is_picked_by_evaluation(tmp_path, scores, iterations, be
     result = train(Scripted(scores), iterations, tmp_path, eval_every=2)
     assert age(result.agent) == age(jaxes.load(tmp_path)) == best
     assert result.eval_return == scores[best]
+    assert age(result.last_agent) == age(jaxes.load(tmp_path, last=True)) == iterations
+
+
+def test_a_callback_that_requires_a_second_argument_gets_each_iterations_agent():
+    seen = []
+    callback = lambda row, agent: seen.append((row["seed"], row["iteration"], age(agent)))
+    jaxes.train_seeds(Scripted(), 2, 9, callback=callback, progress=False)
+    assert sorted(seen) == [(seed, n, n) for seed in (0, 1) for n in range(1, 10)]
+    assert not any(map(takes_agent, (print, seen.append, lambda row, agent=None: None)))
 
 
 def test_a_target_needs_two_evaluations_in_a_row(tmp_path):

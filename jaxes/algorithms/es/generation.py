@@ -20,6 +20,7 @@ from jaxes.envs.steady import cast_like
 from jaxes.errors import JaxesError
 from jaxes.policies import Agent, Policy, RunningStats
 from jaxes.rollouts import Engine, Episode, Evaluator, Members, typed_key
+from jaxes.rollouts.measures import FITNESS, Objective
 from jaxes.rollouts.memory import Rows
 from jaxes.settings.es import ESSettings
 from jaxes.sharding.devices import Devices
@@ -29,12 +30,12 @@ from jaxes.trees import choose
 class Plateau(NamedTuple):
     """How long the search has gone without improving."""
 
-    best: jax.Array  # the highest mean return so far
+    best: jax.Array  # the highest mean fitness so far
     idle: jax.Array  # generations since it rose
 
-    def update(self, mean_return: jax.Array) -> "Plateau":
-        rose = mean_return > self.best
-        return Plateau(jnp.where(rose, mean_return, self.best), jnp.where(rose, 0, self.idle + 1))
+    def update(self, mean: jax.Array) -> "Plateau":
+        rose = mean > self.best
+        return Plateau(jnp.where(rose, mean, self.best), jnp.where(rose, 0, self.idle + 1))
 
 
 class ESState(NamedTuple):
@@ -57,6 +58,7 @@ class ES:
     strategy: Strategy
     evaluator: Evaluator  # its policy may be a variant that adds low-rank noise
     random_play: RandomPlay | None  # for safe mutations
+    objective: Objective
     devices: Devices
     rebuild: Callable[..., "ES"]  # the same, with some settings changed
     choices: Choices
@@ -92,8 +94,10 @@ class ES:
         members = Members(Partial(self._params, population.weights), self.settings.population)
 
         keys = jax.random.split(episode_key, self.settings.episodes)
-        played = play_shared(self.evaluator, self.devices, members, state.stats, keys)
-        fitness = played.total_reward.mean(axis=1)
+        played = play_shared(
+            self.evaluator, self.devices, members, state.stats, keys, self.objective
+        )
+        fitness = played.tallies["figures"].get(FITNESS, played.total_reward).mean(axis=1)
         fitness = jnp.where(jnp.isfinite(fitness), fitness, jnp.nan)
 
         search = self.strategy.tell(tell_key, search, population, fitness)
@@ -103,7 +107,7 @@ class ES:
         reference = state.reference and resampled(reference_key, played, state.reference)
 
         metrics = self._metrics(played, fitness)
-        plateau = state.plateau.update(metrics["return_mean"])
+        plateau = state.plateau.update(jnp.nanmean(fitness))
         if self.settings.restarts:
             metrics["stalled"] = plateau.idle >= self.settings.patience
         after = ESState(state.key, state.generation + 1, search, stats, reference, plateau)
@@ -151,10 +155,16 @@ class ES:
 
     def _metrics(self, played: Episode, fitness: jax.Array) -> dict[str, jax.Array]:
         failed = jnp.isnan(fitness)
-        return {
-            "return_mean": jnp.nanmean(fitness),
-            "return_max": jnp.nanmax(fitness),
-            "return_min": jnp.nanmin(fitness),
+        returns, figures = jax.tree.map(
+            lambda x: jnp.where(failed, jnp.nan, x.mean(axis=1)),
+            (played.total_reward, played.tallies["figures"]),
+        )
+        if figures.pop(FITNESS, None) is not None:
+            figures |= {"fitness_mean": fitness, "fitness_max": jnp.nanmax(fitness)}
+        return jax.tree.map(jnp.nanmean, figures) | {
+            "return_mean": jnp.nanmean(returns),
+            "return_max": jnp.nanmax(returns),
+            "return_min": jnp.nanmin(returns),
             "env_steps": count_steps(played.length, self.env.max_steps),
             "failed": failed.sum(),
             "all_failed": failed.all(),

@@ -59,6 +59,8 @@ def ppo(
             Real numbers may be traced. `learning_rate`, `ratio_clip`, `value_clip`,
             `value_weight` and `entropy_weight` may be schedules of the iteration.
     """
+    for name in sorted(settings.keys() & {"measure", "fitness"}):
+        raise JaxesError(f"{name} is for the evolution strategies; for PPO, change the reward")
     check_names("setting", settings, vars(PPOSettings()))
     for name, value in settings.items():
         if callable(value) and name not in _SCHEDULED:
@@ -75,17 +77,20 @@ def ppo(
         raise JaxesError(f"optimizer must be optax's, as in optax.adam(3e-4), not {optimizer!r}")
     if critic is not None and chosen.critic_hidden:
         raise JaxesError("critic brings its own layers; pass it or critic_hidden, not both")
+    if critic is not None and chosen.shared_network:
+        raise JaxesError("critic is a network of its own; pass it or shared_network, not both")
     custom = [k for k, v in settings.items() if not is_storable(v)]
     custom += [name for name, given in objects.items() if given is not None]
 
     fit = functools.partial(Policy, env, format=chosen.policy_format)
     fitted = fit(module, keys=chosen.policy_obs)
-    networks = Networks(
-        fitted,
-        fit(_critic_for(fitted, chosen) if critic is None else critic, 1, keys=chosen.critic_obs),
-        distribution_of(fitted.action_space),
-        chosen.initial_std,
-    )
+    distribution, judge = distribution_of(fitted.action_space), None
+    if chosen.std_from_obs and not distribution.stds:
+        raise JaxesError(f"{env.name} has no continuous actions; leave out std_from_obs")
+    if not chosen.shared_network:
+        network = _critic_for(fitted, chosen) if critic is None else critic
+        judge = fit(network, 1, keys=chosen.critic_obs)
+    networks = Networks(fitted, judge, distribution, chosen.initial_std, chosen.std_from_obs)
     devices = choose_devices(env, mesh, axis_name)
     check_sizes(chosen, networks.recurrent, devices.mesh.size if devices.mesh else 1)
     learner = Learner(networks, chosen, devices, optimizer)
@@ -94,7 +99,7 @@ def ppo(
         stats = networks.policy.empty_stats() if chosen.normalize_obs else None
         return ActorCritic(networks, networks.init(jax.random.key(0)), stats)
 
-    is_small = networks.policy.size + networks.critic.size <= MOST_WEIGHTS_IN_A_KERNEL["shared"]
+    is_small = networks.size <= MOST_WEIGHTS_IN_A_KERNEL["shared"]
     collector = make_collector(env, engine, actor if is_small else None, chosen.unroll)
     evaluator = make_evaluator(env, networks.policy, engine, chosen.normalize_obs)
     placement = {"engine": engine, "mesh": mesh, "axis_name": axis_name}
