@@ -51,8 +51,8 @@ def run_joined(arguments: Arguments, flags: dict[str, Any], once: Callable[..., 
     points = run_sweep(FromValues(values, own, arguments.workers), grid, arguments.out or out)
 
     trained = [point.folder for point in points if point.results]
-    code = {part: own.get(part) for part in ("env", "policy")}
-    once(lambda: print(compare(trained, **code, workers=arguments.workers)))
+    env, policy = own.get("env"), own.get("policy")
+    once(lambda: print(compare(trained, env=env, policy=policy, workers=arguments.workers)))
     if failed := [point for point in points if point.error]:
         raise JaxesError(
             f"{len(failed)} of {len(points)} points failed, and {failed[0].folder.name} said: "
@@ -64,9 +64,8 @@ def _checked_values(
     arguments: Arguments, flags: dict[str, Any], typed: dict[str, str]
 ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
     """The settings of all points, the grid, and the first point's checked values."""
-    values, stored = {}, {}
-    if arguments.config is not None:
-        values, stored = sweeps.read(Path(arguments.config).expanduser())
+    file = arguments.config
+    values, stored = ({}, {}) if file is None else sweeps.read(Path(file).expanduser())
     grid = sweeps.checked_grid(stored, {}) if stored else {}
     grid = {key: grid[key] for key in grid if key not in flattened(flags)}
     if arguments.grid or not grid:

@@ -1,7 +1,7 @@
 """Learning curves as numbers: read from a log, smoothed, and combined over seeds."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,7 +69,7 @@ def combined(curves: Sequence[tuple[np.ndarray, np.ndarray]], log_x: bool = Fals
         ((x, y),) = curves
         return Band(x, y, y, y)
     start, end = max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
-    spaced = np.geomspace if log_x else np.linspace
+    spaced: Any = np.geomspace if log_x else np.linspace
     grid = spaced(start, end, _BAND_POINTS) if start < end else np.array([start])
     values = np.array([np.interp(grid, x, y) for x, y in curves])
     mean, margin = mean_and_margin(values)

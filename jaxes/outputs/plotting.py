@@ -149,7 +149,7 @@ def _legend_below(figure: Figure, labels: list[str], heading: str) -> None:
         # Set afterwards, since a legend reads $ as mathematics and drops a name that starts with _.
         for text, label in zip(legend.get_texts(), labels, strict=True):
             text.set(text=label, parse_math=False)
-        width, height = legend.get_window_extent().size / figure.dpi
+        width, height = (pixels / figure.dpi for pixels in legend.get_window_extent().size)
         if width < figure.get_figwidth() or columns == 1:
             break
         legend.remove()

@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from jaxes.errors import JaxesError, check_names
+from jaxes.errors import JaxesError, unknown_name
 from jaxes.settings.values import as_text, container_of, convert, guess, is_storable
 
 Grid = dict[str, list[Any]]
 
 _MOST_POINTS = 10_000
 _ONE_VALUE = re.compile(r"(?:\[[^\]]*\]|\([^)]*\)|[^,])+")  # commas in brackets do not count
+_HINT = "use a flag of `jaxes train`, or env_args.KEY for an argument of the environment"
 _RECORD = "it only records what a run was given"
 _NOT_SWEPT = {"x64": "it holds for a whole process", "custom": _RECORD, "sources": _RECORD}
 
@@ -28,7 +29,8 @@ def parse_grid(grid: Any, types: Mapping[str, Any]) -> Grid:
     for written, values in grid.items():
         name, dot, entry = str(written).partition(".")
         name = re.sub(r"_arg$", "_args", name.replace("-", "_"))
-        check_names("setting", [name], types)
+        if name not in types:
+            raise unknown_name("setting", name, types, hint=_HINT)
         if name in _NOT_SWEPT:
             raise JaxesError(f"{name} cannot be in a grid, since {_NOT_SWEPT[name]}")
         if bool(entry) != (container_of(types[name]) is dict):

@@ -94,7 +94,7 @@ def as_text(value: Any) -> str:
 
 def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
     """Settings with each entry of a table under a name of its own, such as env_args.g."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         is_table = isinstance(value, Mapping)
         flat |= {f"{name}.{k}": v for k, v in value.items()} if is_table else {name: value}

@@ -62,7 +62,8 @@ def plan_jobs(recipe: Recipe, grid: Grid) -> list[Job]:
     traced = [name for name, values in grid.items() if name in _REALS and len(values) > 1]
     jobs = []
     for points in families.values():
-        base, compiled = recipe.build(points[0]), {}
+        base = recipe.build(points[0])
+        compiled: dict[Any, Any] = {}
         # A builder refuses a setting that it would ignore, but not while that has its default.
         defaults = vars(type(base.settings)())
         if untried := {k: grid[k][1] for k in traced if points[0][k] == defaults[k]}:
@@ -111,7 +112,8 @@ def _run(job: Job, path: Path, callback: Callback | None, progress: bool) -> lis
     tell = callback and with_keys(callback, point=job.point)
     if from_leader(RunFolder(path).config_file.exists):
         return continue_run(RunFolder(path, job.config), algo, tell, progress)
-    options = vars(job.config.loop) | {"init_from": setup.init_from, "sources": setup.sources}
+    options: dict[str, Any] = {"init_from": setup.init_from, "sources": setup.sources}
+    options |= vars(job.config.loop)
     return train_seeds(algo, out=path, callback=tell, progress=progress, **options)
 
 

@@ -66,7 +66,7 @@ def ppo(
         if callable(value) and name not in _SCHEDULED:
             raise JaxesError(f"{name} cannot be a schedule; only {', '.join(_SCHEDULED)} can")
     objects = {"critic": critic, "optimizer": optimizer}
-    given = settings | objects | {"max_steps": max_steps}
+    given: dict[str, Any] = settings | objects | {"max_steps": max_steps}
     env, module, settings, choices = fill_in(
         "ppo.toml", vars(PPOSettings()), env, policy, given | {"algo": "ppo"}, tuned
     )
