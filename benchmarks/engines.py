@@ -32,10 +32,13 @@ def tuned(env: str, **flags: Any) -> Any:
 
 
 def first_iteration(env: str, **flags: Any) -> Iterator[tuple[float, None]]:
-    """Again and again, so that both engines play the same episodes."""
+    yield from repeated(tuned(env, **flags))
+
+
+def repeated(algo: Any) -> Iterator[tuple[float, None]]:
+    """The first iteration again and again, so that all contenders play the same episodes."""
     import jax
 
-    algo = tuned(env, **flags)
     state, step = jax.jit(algo.init)(jax.random.key(0)), jax.jit(algo.step)
     while True:
         yield jax.block_until_ready(step(state))[1]["env_steps"].item(), None
