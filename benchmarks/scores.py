@@ -13,7 +13,7 @@ import jaxes
 from jaxes.cli.startup import start_jax
 from jaxes.outputs.comparison import Score
 
-FIRST_SEED = 101  # tune on lower ones, so that these stay unseen
+FIRST_SEED = 1001  # tune on lower ones, so that these stay unseen
 
 
 class Row(NamedTuple):

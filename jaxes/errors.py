@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import math
 import numbers
 import sysconfig
 import traceback
@@ -67,6 +68,12 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
         raise JaxesError(f"{name} must be a whole number of at least {least}, not {value!r}")
     if value >= 2**31:
         raise JaxesError(f"{name} must be less than 2**31, not {value}")
+
+
+def check_return(name: str, value: Any) -> None:
+    """Check a level of return, which may be unset."""
+    if value is not None and not (isinstance(value, numbers.Real) and math.isfinite(value)):
+        raise JaxesError(f"{name} must be a number or none, not {value!r}")
 
 
 def check_range(

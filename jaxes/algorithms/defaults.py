@@ -1,6 +1,6 @@
 """The arguments that a user leaves out of `jaxes.es` or `jaxes.ppo`, as the command fills them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from jaxes.envs import make_env
@@ -37,7 +37,7 @@ class Filled(NamedTuple):
 
 def fill_in(
     rules: str,
-    fields: Collection[str],
+    fields: Mapping[str, Any],
     env: Any,
     policy: Any,
     given: Mapping[str, Any],
@@ -45,11 +45,13 @@ def fill_in(
 ) -> Filled:
     """The environment, the network and the settings among `fields`, with `given` over `rules`.
 
-    `given` may also hold `algo`, `max_steps` and objects such as `optimizer`. None is left out.
+    `given` may also hold `algo`, `max_steps` and objects such as `optimizer`. None counts as left
+    out, except where it is the field's own default, and so means "off".
     Unless `tuned`, only the rules that hold for every environment apply.
     """
     env = make_env(env)
-    facts = {name: value for name, value in given.items() if value is not None}
+    can_be_off = {name for name, default in fields.items() if default is None}
+    facts = {k: v for k, v in given.items() if v is not None or k in can_be_off}
     if tuned:
         facts |= {"env": env.name} | ({"env_args": env.args} if env.args else {})
     has_network = not isinstance(policy, str | None)

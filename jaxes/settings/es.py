@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from jaxes.errors import JaxesError, check_choice, check_count, check_range
+from jaxes.errors import JaxesError, check_choice, check_count, check_range, check_return
 from jaxes.settings.algorithm import AlgorithmSettings
 
 SHAPINGS = ("ranks", "z-scores")
@@ -40,6 +40,8 @@ class ESSettings(AlgorithmSettings):
     """The rank of openai-es's noise on each weight matrix; 0 is dense noise."""
     restarts: int = 0
     """How many times a stalled search starts again, with twice the population."""
+    restart_below: float | None = None
+    """A search that stalls below this mean return starts again, as often as it takes."""
     patience: int = 50
     """Generations with no higher mean return after which a search has stalled."""
     chunk: int = 0
@@ -57,6 +59,7 @@ class ESSettings(AlgorithmSettings):
         for name in ("sigma", "sigma_decay", "learning_rate", "learning_rate_decay"):
             check_range(name, getattr(self, name), 0, above=True)
         check_range("weight_decay", self.weight_decay, 0)
+        check_return("restart_below", self.restart_below)
         check_choice("shaping", self.shaping, SHAPINGS)
         check_choice("mutation", self.mutation, MUTATIONS)
         for name in ("sigma_decay", "learning_rate_decay", "weight_decay"):

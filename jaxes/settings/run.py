@@ -1,12 +1,11 @@
 """The settings of a run that belong to no one algorithm."""
 
-import math
 import numbers
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from jaxes.errors import JaxesError, check_count, check_range
+from jaxes.errors import JaxesError, check_count, check_range, check_return
 from jaxes.settings.sources import FORM, OWN_PARTS, MissingCodeError, is_source
 from jaxes.settings.values import guess
 
@@ -129,9 +128,7 @@ class LoopSettings:
             check_count("eval_every", self.eval_every)
         if self.time_limit is not None:
             check_range("time_limit", self.time_limit, 0, above=True)
-        target = self.target_return
-        if target is not None and not (isinstance(target, numbers.Real) and math.isfinite(target)):
-            raise JaxesError(f"target_return must be a number or none, not {target!r}")
+        check_return("target_return", self.target_return)
 
 
 def with_one_length(changes: Mapping[str, Any]) -> dict[str, Any]:

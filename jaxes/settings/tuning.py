@@ -18,8 +18,13 @@ from typing import Any
 
 from jaxes.settings.run import LENGTHS, NETWORK_FIELDS, Setup
 
-# With any of these the user has chosen another length or another task.
-_CANCEL_THE_TARGET = {*LENGTHS, "max_steps", "env_args", "fitness"}
+_ANOTHER_TASK = {"max_steps", "env_args", "fitness"}  # whose returns are on another scale
+# Tuned settings that no longer hold once the user has given any of the others.
+_CANCELLED_BY = {
+    "target_return": {*_ANOTHER_TASK, *LENGTHS},
+    "restart_below": _ANOTHER_TASK,
+    "iterations": {"env_steps"},
+}
 
 
 def tuned_values(rules: str, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -31,8 +36,7 @@ def tuned_values(rules: str, given: Mapping[str, Any]) -> dict[str, Any]:
     known = {**given, **_screen_facts(given.get("env", ""), given.get("env_args", {}))}
     tuned: dict[str, Any] = {}
     chosen = {name for name, value in given.items() if value is not None}
-    dropped = {"target_return"} if _CANCEL_THE_TARGET & chosen else set()
-    dropped.update(LENGTHS if chosen.intersection(LENGTHS) else ())
+    dropped = {name for name, others in _CANCELLED_BY.items() if others & chosen}
     for rule in tomllib.loads(text)["rule"]:
         facts = {"policy": Setup.policy} | tuned | known
         when, unless = rule.pop("when", {}), rule.pop("unless", None)

@@ -27,6 +27,12 @@ def test_tuned_widths_belong_to_the_tuned_policy():
     assert tuned("gym:Pendulum-v1", policy="gru").setup.hidden == (16,)
 
 
+def test_a_tuned_level_for_restarts_holds_only_for_the_tuned_task():
+    assert tuned(iterations=9).algorithm["restart_below"] == -300
+    assert tuned(restart_below=None).algorithm["restart_below"] is None
+    assert "restart_below" not in tuned(env_args={"g": 20}).algorithm
+
+
 def test_a_tuned_target_holds_only_for_the_tuned_job():
     assert tuned("gym:LunarLander-v3", algo="cma-es", seed=3).loop.target_return == 240
     for change in ({"iterations": 9}, {"max_steps": 9}, {"target_return": None}):

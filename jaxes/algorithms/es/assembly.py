@@ -17,7 +17,16 @@ from jaxes.settings.es import ESSettings
 from jaxes.settings.values import is_storable
 
 _ADAM = {"learning_rate", "learning_rate_decay"}
-_ALL_USE = {"population", "episodes", "sigma", "normalize_obs", "chunk", "restarts", "patience"}
+_ALL_USE = {
+    "population",
+    "episodes",
+    "sigma",
+    "normalize_obs",
+    "chunk",
+    "restarts",
+    "restart_below",
+    "patience",
+}
 _ALL_USE |= {"policy_obs", "policy_format"}
 _OPENAI_USES = _ADAM | {"optimizer", "weight_decay", "shaping", "mutation", "rank"}
 _OPENAI_USES |= {"sigma schedule", "sigma_decay", "decay_iterations"}

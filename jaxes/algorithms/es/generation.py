@@ -33,6 +33,10 @@ class Plateau(NamedTuple):
     best: jax.Array  # the highest mean fitness so far
     idle: jax.Array  # generations since it rose
 
+    @classmethod
+    def start(cls) -> "Plateau":
+        return cls(jnp.full((), -jnp.inf, float), jnp.int32(0))
+
     def update(self, mean: jax.Array) -> "Plateau":
         rose = mean > self.best
         return Plateau(jnp.where(rose, mean, self.best), jnp.where(rose, 0, self.idle + 1))
@@ -45,6 +49,7 @@ class ESState(NamedTuple):
     stats: RunningStats | None
     reference: Reference | None  # for safe mutations
     plateau: Plateau
+    too_low: jax.Array | None = None  # generations in a row under `restart_below`, if that is set
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,16 +84,22 @@ class ES:
             stats = agent.stats_to_resume(self.settings.normalize_obs)
         random_play = self.random_play
         reference = random_play.reference(play_key, params, stats) if random_play else None
-        plateau = Plateau(jnp.full((), -jnp.inf, float), jnp.int32(0))
+        too_low = None if self.settings.restart_below is None else jnp.int32(0)
         state = ESState(
-            jax.random.key_data(run_key), jnp.int32(0), search, stats, reference, plateau
+            jax.random.key_data(run_key),
+            jnp.int32(0),
+            search,
+            stats,
+            reference,
+            Plateau.start(),
+            too_low,
         )
         return cast_like(state, jax.eval_shape(lambda: state))  # no weak types, which would retrace
 
     def _step(self, state: ESState) -> tuple[ESState, dict[str, jax.Array]]:
         key = jax.random.fold_in(typed_key(state.key), state.generation)
         ask_key, play_key, tell_key = jax.random.split(key, 3)
-        episode_key, _, reference_key = jax.random.split(play_key, 3)
+        episode_key, restart_key, reference_key = jax.random.split(play_key, 3)
 
         population, search = self.strategy.ask(ask_key, state.search, self._mutation(state))
         members = Members(Partial(self._params, population.weights), self.settings.population)
@@ -110,7 +121,11 @@ class ES:
         plateau = state.plateau.update(jnp.nanmean(fitness))
         if self.settings.restarts:
             metrics["stalled"] = plateau.idle >= self.settings.patience
-        after = ESState(state.key, state.generation + 1, search, stats, reference, plateau)
+        after = ESState(
+            state.key, state.generation + 1, search, stats, reference, plateau, state.too_low
+        )
+        if self.settings.restart_below is not None:
+            after, metrics["restarted"] = self._unstuck(restart_key, after, jnp.nanmean(fitness))
         return cast_like(after, state), metrics
 
     def agent(self, state: ESState) -> Agent:
@@ -143,6 +158,19 @@ class ES:
     @property
     def engine(self) -> Engine:
         return self.evaluator.engine
+
+    def _unstuck(self, key: jax.Array, state: ESState, mean: jax.Array) -> tuple[ESState, Any]:
+        """`state`, with a search from new weights if its own has stalled too low, and whether so.
+
+        No shape changes, so unlike `restarted`, it works under `lax.scan` and `vmap`.
+        """
+        assert state.too_low is not None and self.settings.restart_below is not None
+        too_low = jnp.where(mean < self.settings.restart_below, state.too_low + 1, 0)
+        stuck = jnp.minimum(too_low, state.plateau.idle) >= self.settings.patience
+        weights_key, search_key = jax.random.split(key)
+        search = self.strategy.init(search_key, ravel_pytree(self.policy.init(weights_key))[0])
+        fresh = state._replace(search=search, plateau=Plateau.start(), too_low=jnp.int32(0))
+        return choose(stuck, cast_like(fresh, state), state._replace(too_low=too_low)), stuck
 
     def _mutation(self, state: ESState) -> Mutate:
         if state.reference is None:

@@ -125,6 +125,14 @@ def test_a_stalled_search_restarts_with_twice_the_population():
     assert "stalled" not in jax.eval_shape(last.step, jax.eval_shape(last.init, KEY))[1]
 
 
+@pytest.mark.parametrize(("level", "expected"), [(2.5, [0, 0, 1, 0, 0, 1]), (2.0, [0] * 6)])
+def test_a_search_that_stalls_too_low_starts_again_inside_the_step(level, expected):
+    algo = small_es(aiming(reward=lambda state, action: 1.0), restart_below=level, patience=2)
+    state, metrics = run(algo, 6)
+    np.testing.assert_array_equal(metrics["restarted"], expected)
+    assert state.search.generation == (0 if any(expected) else 6)  # the schedules start again too
+
+
 def test_a_search_that_improves_has_not_stalled():
     steady = aiming(observe=lambda state: jnp.zeros(2))
     assert not run(small_es(steady, restarts=1, patience=2), 10)[1]["stalled"].any()
