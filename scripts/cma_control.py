@@ -5,7 +5,6 @@ import jaxes
 jaxes.join_cluster()  # under mpirun or srun, all processes make one run
 for name in ("CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Acrobot-v1"):
     env = jaxes.make_env(name)
-    algo = jaxes.es(env, jaxes.MLP(hidden=(16,)), "cma-es", population=64, episodes=10)
-    results = jaxes.train_seeds(algo, seeds=5, iterations=200, eval_episodes=128, progress=False)
+    results = jaxes.train_seeds(jaxes.es(env, strategy="cma-es"), seeds=5, progress=False)
     scores = ", ".join(f"{jaxes.evaluate(r.agent, env).return_mean:.1f}" for r in results)
     print(f"{name}: {scores}, after at most {max(r.env_steps for r in results):,} steps")

@@ -1,4 +1,4 @@
-"""CMA-ES on LunarLander, with a GRU of 16."""
+"""CMA-ES on LunarLander, with a GRU and the tuned settings."""
 
 import argparse
 
@@ -11,15 +11,7 @@ args = parser.parse_args()
 
 jaxes.join_cluster()  # under mpirun or srun, all processes make one run
 env = jaxes.make_env("gym:LunarLander-v3")
-algo = jaxes.es(
-    env,
-    jaxes.GRU(hidden=(16,)),
-    "cma-es",
-    population=48,
-    episodes=2,
-    sigma=0.15,
-    max_steps=20 if args.trial else None,
-)
-result = jaxes.train(algo, 2 if args.trial else 200, args.out, eval_every=10, target_return=240)
+algo = jaxes.es(env, "gru", "cma-es", max_steps=20 if args.trial else None)
+result = jaxes.train(algo, 2 if args.trial else None, args.out)
 score = jaxes.evaluate(result.agent, algo.env, 4 if args.trial else 100)
 print(f"{score.return_mean:,.1f} after {result.env_steps:,} steps and {result.seconds:.0f} s")

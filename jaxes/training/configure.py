@@ -21,9 +21,10 @@ def check_given(values: Mapping[str, Any], typed: Collection[str] = ()) -> dict[
     `typed` names those from the command line, which alone may stand for the user's own code.
     """
     given = parse_values(values)
-    if "fitness" in typed:
-        given.setdefault("target_return", None)  # a tuned one is for those who want the return
     settings = entry_of(given["algo"]).settings
+    if "fitness" in typed:  # tuned levels are for those who want the return
+        levels = ["target_return"] + ["restart_below"] * hasattr(settings, "restart_below")
+        given = dict.fromkeys(levels) | given
     if given.get("init_from") is not None:
         origin = RunFolder(given["init_from"]).config
         origin.setup.check_given({"policy"} - set(given), "pass it again")

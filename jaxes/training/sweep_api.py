@@ -74,7 +74,7 @@ def run_sweep(
         name = jobs[0].config.setup.env.rpartition(":")[2]
         folder = RunFolder.fresh(f"{name}-sweep") if out is None else RunFolder(out)
         check_unchanged(jobs, folder)
-        sweeps.write(folder, recipe.values if isinstance(recipe, FromValues) else None, grid)
+        sweeps.write(folder, recipe.record() if isinstance(recipe, FromValues) else None, grid)
         return str(folder)
 
     folder = RunFolder(from_leader(begin))
@@ -100,6 +100,11 @@ class FromValues:
     def describe(self, point: Mapping[str, Any], algo: Algorithm) -> Config:
         config = self._config(point)
         return describe(algo, config.loop, config.setup.init_from, as_entries(self.own))
+
+    def record(self) -> dict[str, Any]:
+        """The values for sweep.toml. As a run's config does, it lists the code to name again."""
+        own = {"custom": tuple(self.own), "sources": as_entries(self.own)}
+        return self.values | (own if self.own else {})
 
     def _config(self, point: Mapping[str, Any]) -> Config:
         given = check_given(at_point(self.values, point), self.own)

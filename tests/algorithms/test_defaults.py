@@ -27,8 +27,8 @@ def build(env, algo, policy=None, **given):
 def test_python_and_the_command_make_the_same_run(env, algo, given):
     config = with_tuned(given | {"algo": algo, "engine": "vmap"}, env)
     python = build(env, algo, **given)
-    expected = describe(build_algorithm(config), config.loop, None)
-    assert describe(python, tuned_loop(python, {}), None) == expected
+    expected = describe(build_algorithm(config), config.loop, None, ())
+    assert describe(python, tuned_loop(python, {}), None, ()) == expected
     assert expected.algorithm.items() >= config.algorithm.items()
 
 
