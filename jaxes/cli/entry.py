@@ -85,7 +85,7 @@ def _dispatch(words: list[str]) -> None:
 
 def _line_with_code(words: list[str], sources: dict[str, str]) -> str:
     """The command again, with the code that it lacks."""
-    flags, owned = dict(sources), " and ".join(sources)
+    flags, owned = dict(sources), ", ".join(sources)
     is_positional = issubclass(_COMMANDS[words[0]].Arguments, train.Arguments)
     first = [flags.pop("env")] if is_positional and "env" in flags else []
     line = shlex.join(["jaxes", words[0], *first, *words[1:], *as_flags(flags)])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from jaxes.cli.startup import start_jax
 from jaxes.errors import JaxesError
-from jaxes.settings.sources import OWN_PARTS
+from jaxes.settings.sources import OWN_PARTS, is_source
 from jaxes.storage.config import Config
 from jaxes.storage.folder import RunFolder
 
@@ -39,7 +39,9 @@ class RunArguments:
     def start(self, config: Config) -> dict[str, str]:
         """Start JAX as the run had it. Gives those parts of `typed` that are the user's code."""
         own, setup = self.typed(), config.setup
-        for part in own.keys() - {"env", *setup.custom}:
+        # A file may name a built-in network, which the run then stores by its sizes.
+        allowed = {"env", *setup.custom, *["policy"] * is_source(self.policy)}
+        for part in own.keys() - allowed:
             raise JaxesError(f"{self.run} has no {part} of your own; leave out --{part}")
         start_jax(setup.x64)
 

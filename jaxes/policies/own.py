@@ -1,5 +1,6 @@
 """A policy's module from the object, class or function that FILE.py:NAME names."""
 
+import functools
 import inspect
 from typing import Any
 
@@ -21,7 +22,9 @@ def own_policy(source: str, env: BaseEnv) -> Any:
         return named
     space = env.action_space.parts if isinstance(env.action_space, Packed) else env.action_space
     offered = {"env": env, "outputs": output_size(space), "rngs": nnx.Rngs(0)}
-    required = [k for k, v in keyword_defaults(named).items() if v is inspect.Parameter.empty]
+    # NNX's metaclass hides the signature of a class.
+    maker = functools.partial(named.__init__, None) if isinstance(named, type) else named  # type: ignore[misc]
+    required = [k for k, v in keyword_defaults(maker).items() if v is inspect.Parameter.empty]
     if others := [name for name in required if name not in offered]:
         raise JaxesError(
             f"{source} needs the argument {others[0]}; give it a default, or name a module "

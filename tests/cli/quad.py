@@ -1,7 +1,7 @@
 """A user's file, with an environment, a policy and an objective."""
 
-import flax.linen as nn
 import jax.numpy as jnp
+from flax import nnx
 
 import jaxes
 
@@ -21,12 +21,9 @@ class Quad(jaxes.Env):
         return jaxes.Transition((), action, self.wage + action[0], False)
 
 
-class Net(nn.Module):
-    outputs: int
-
-    @nn.compact
-    def __call__(self, obs):
-        return nn.Dense(self.outputs)(obs)
+class Net(nnx.Linear):
+    def __init__(self, env, outputs, rngs):
+        super().__init__(env.observation_space.shape[0], outputs, rngs=rngs)
 
 
 def effort(step):
