@@ -6,10 +6,10 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import cma, engines, es, host, low_rank, own_tasks, ppo, report, robots
+from benchmarks import cma, engines, es, host, low_rank, own_tasks, ppo, ppo_gymnax, report, robots
 from benchmarks.harness import measure
 
-SUITES = [es, cma, low_rank, ppo, host, engines, robots, own_tasks]
+SUITES = [es, cma, low_rank, ppo, ppo_gymnax, host, engines, robots, own_tasks]
 
 
 def main() -> None:

@@ -2,3 +2,4 @@
 
 from jaxes.compiler.api import as_kernel, fuse
 from jaxes.compiler.failure import FuseError
+from jaxes.compiler.sums import summed

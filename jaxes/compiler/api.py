@@ -13,11 +13,12 @@ from jax.extend.backend import get_backend
 from jaxes.compiler.boundary import jit_arrays, key_impl, raw_key, split_arrays, wrap_key
 from jaxes.compiler.failure import FuseError
 from jaxes.compiler.grid import Grid
+from jaxes.compiler.ir import Program, Style
 from jaxes.compiler.lowering import lower
 from jaxes.compiler.lowering.half import is_half
-from jaxes.compiler.passes import optimise
+from jaxes.compiler.passes import Live, optimise
 from jaxes.compiler.primitive import Kernel, kernel_p
-from jaxes.compiler.targets import cuda
+from jaxes.compiler.targets import cpu, cuda
 from jaxes.compiler.targets.trial import trial_fault
 
 # LLVM needs most of a minute for this many.
@@ -50,28 +51,36 @@ def as_kernel(f: Callable[..., Any]) -> Callable[..., Any]:
         key_impls: list[Any] = []
         raw = [raw_key(x) for x in arrays]
         closed, shapes = jax.make_jaxpr(on_arrays, return_shape=True)(*raw)
-        results = _bind(closed, raw)
+        results = _compile(checked_platform(), closed, raw)
         return jax.tree.unflatten(jax.tree.structure(shapes), map(wrap_key, results, key_impls))
 
     return jit_arrays(functools.wraps(f)(run))
 
 
-def _bind(closed: Any, args: list[Any]) -> list[Any]:
+def checked_platform() -> str:
+    """Either "cpu" or "cuda". Raises `FuseError` if kernels cannot run here."""
     platform = _platform()
     if platform not in ("cpu", "cuda"):
         raise FuseError(f"kernels run on CPUs and NVIDIA GPUs, and this is a {platform} device")
     if fault := trial_fault(_compile, platform):
         raise FuseError(fault)
-    return _compile(platform, closed, args)
+    return platform
 
 
-def _compile(platform: str, closed: Any, args: list[Any]) -> list[Any]:
+def compile_program(closed: Any, style: Style) -> tuple[Program, Live, list[Any]]:
+    """The optimised program, and the arrays that it takes after the jaxpr's own arguments."""
     # Constants overflow as they would at run time.
     with _without_collector(), np.errstate(all="ignore"):
-        program, captured = lower(closed)
+        program, captured = lower(closed, style)
         program, live = optimise(program)
     if (size := live.statements()) > MOST_STATEMENTS:
         raise FuseError(f"the program is too large: {size:,} statements, over {MOST_STATEMENTS:,}")
+    return program, live, captured
+
+
+def _compile(platform: str, closed: Any, args: list[Any]) -> list[Any]:
+    style = Style() if platform == "cuda" else Style(min(16, cpu.running_sums(cpu.host())))
+    program, live, captured = compile_program(closed, style)
     if platform == "cuda":
         cuda.load(program, live)
     # A float16 crosses into a kernel, and out of it, as a float32.

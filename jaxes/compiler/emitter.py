@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from jaxes.compiler.instructions import instruction, literal, type_name
-from jaxes.compiler.ir import BOOL, I32, U32, U64, Collection, Loop, Node, Program
+from jaxes.compiler.ir import BOOL, U32, U64, Collection, Loop, Node, Program
 from jaxes.compiler.passes import Live, varying_nodes
 from jaxes.compiler.passes.liveness import needs
 from jaxes.compiler.writer import Writer
@@ -107,11 +107,7 @@ class Emitter(Writer, ABC):
         if has == lanes:
             return name
         if (node, lanes) not in self._local:
-            scalar, vector = type_name(node.dtype), type_name(node.dtype, lanes)
-            one = self.let(f"insertelement {vector} poison, {scalar} {name}, i32 0")
-            everywhere = f"{type_name(I32, lanes)} zeroinitializer"
-            splat = f"shufflevector {vector} {one}, {vector} poison, {everywhere}"
-            self._local[node, lanes] = self.let(splat)
+            self._local[node, lanes] = self.splat(name, node.dtype, lanes)
         return self._local[node, lanes]
 
     def _scope(self, scope: Loop) -> None:

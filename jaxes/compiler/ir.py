@@ -6,7 +6,8 @@ outermost loop that can compute it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -190,6 +191,17 @@ class Program:
         return {x[0]: n for n, x in enumerate(self.outputs) if x and x[0].op == "collected"}
 
 
+class Style(NamedTuple):
+    """How array operations become scalar ones. It changes their speed, and not their results."""
+
+    # Enough running sums of a matrix product to hide a multiply-add's latency, and few enough to
+    # stay in registers.
+    sums_at_once: int = 16
+    # Whether all but the smallest arrays are worked on by loops. That suits a neural network.
+    # Physics is better unrolled, since its constants then fold.
+    prefers_loops: bool = False
+
+
 type Body = Callable[[list[Node]], tuple[list[Node], list[Collection]]]
 type Simplifier = Callable[[str, np.dtype, tuple[Node, ...]], Node | None]
 
@@ -200,6 +212,7 @@ class Graph:
     def __init__(self, simplify: Simplifier, exact_nans: bool = False) -> None:
         self._simplify = simplify
         self.exact_nans = exact_nans  # whether a NaN must have the sign that XLA gives it
+        self.style = Style()
         self.top = Loop()
         self.current = self.top  # the loop being built
         self.made = self.loops_made = 0
@@ -315,6 +328,21 @@ class Graph:
             is_branch=True,
         )
         return results[1:]
+
+    def here(self) -> Callable[[], contextlib.AbstractContextManager[None]]:
+        """A way back to the present loop, to add to it while an inner one is being built."""
+        place = self.current, self._floor
+
+        @contextlib.contextmanager
+        def back() -> Iterator[None]:
+            inner = self.current, self._floor, self._shared
+            if self._floor is not place[1]:
+                self._shared = {}  # what an open branch has computed does not exist outside it
+            self.current, self._floor = place
+            yield
+            self.current, self._floor, self._shared = inner
+
+        return back
 
     def once(self, key: tuple[Any, ...], make: Callable[[], Any]) -> Any:
         """Share a computation that holds a loop, which `op` cannot recognise as a repeat."""

@@ -35,6 +35,12 @@ class Writer:
         self.lines.append(f"store {typed}, ptr {pointer}, align {self.alignment(dtype)}")
         self._stores += 1
 
+    def splat(self, value: str, dtype: np.dtype, lanes: int) -> str:
+        scalar, vector = type_name(dtype), type_name(dtype, lanes)
+        one = self.let(f"insertelement {vector} poison, {scalar} {value}, i32 0")
+        everywhere = f"{type_name(I32, lanes)} zeroinitializer"
+        return self.let(f"shufflevector {vector} {one}, {vector} poison, {everywhere}")
+
     def alignment(self, dtype: np.dtype) -> int:
         return dtype.itemsize
 

@@ -145,17 +145,20 @@ class ActorCritic:
 
         The carry is reset wherever an episode `ended`, as it was in collection.
         """
-        distribution = self.networks.distribution
 
         def replay(carry: Any, step: Any) -> tuple[Any, Review]:
             obs, sample, ended = step
-            outputs, log_std, value, carry = self._forward(obs, carry)
-            log_prob = distribution.log_prob(outputs, log_std, sample)
-            review = Review(log_prob, distribution.entropy(outputs, log_std), value)
+            review, carry = self.review_step(obs, sample, carry)
             return choose(ended, self.initial_carry(), carry), review
 
         # A loop of one step is inlined, which matters to the speed of its gradient.
         return jax.lax.scan(jax.vmap(replay), carry, (obs, samples, ended))[1]
+
+    def review_step(self, obs: Any, sample: Any, carry: Any) -> tuple[Review, Any]:
+        distribution = self.networks.distribution
+        outputs, log_std, value, carry = self._forward(obs, carry)
+        log_prob = distribution.log_prob(outputs, log_std, sample)
+        return Review(log_prob, distribution.entropy(outputs, log_std), value), carry
 
     def _forward(self, obs: Any, carry: Any) -> tuple[jax.Array, Any, jax.Array, Any]:
         return self.networks.apply(self.weights, self.stats, obs, carry)

@@ -93,7 +93,7 @@ def ppo(
     networks = Networks(fitted, judge, distribution, chosen.initial_std, chosen.std_from_obs)
     devices = choose_devices(env, mesh, axis_name)
     check_sizes(chosen, networks.recurrent, devices.mesh.size if devices.mesh else 1)
-    learner = Learner(networks, chosen, devices, optimizer)
+    learner = Learner(networks, chosen, devices, optimizer, fused=engine != "vmap")
 
     def actor() -> ActorCritic:
         stats = networks.policy.empty_stats() if chosen.normalize_obs else None

@@ -1,5 +1,7 @@
 """Epochs of gradient steps on one iteration's experience."""
 
+import contextlib
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +13,7 @@ from jaxes.algorithms.ppo.actor_critic import ActorCritic, Networks, Weights
 from jaxes.algorithms.ppo.loss import Experience, Objective
 from jaxes.algorithms.ppo.minibatches import minibatch_indices, take_steps
 from jaxes.algorithms.schedules import decaying, value_at
+from jaxes.compiler import FuseError, summed
 from jaxes.policies import RunningStats
 from jaxes.settings.ppo import PPOSettings
 from jaxes.sharding.devices import Devices
@@ -29,6 +32,7 @@ class Learner:
     settings: PPOSettings
     devices: Devices
     own_optimizer: optax.GradientTransformation | None  # the user's, in place of Adam
+    fused: bool  # whether a kernel computes the gradient, where one can
 
     def optimizer(self, iteration: jax.Array) -> optax.GradientTransformation:
         chosen = self.settings
@@ -51,19 +55,32 @@ class Learner:
         left = decaying(1.0, self.settings.entropy_decay, self.settings.decay_iterations)(iteration)
         objective = objective._replace(entropy_weight=left * objective.entropy_weight)
 
-        def loss(weights: Weights, indices: jax.Array) -> tuple[jax.Array, Metrics]:
-            if recurrent:
-                steps = jax.tree.map(lambda x: x[:, indices], experience)
-            else:
-                steps = take_steps(experience, indices)
-            first = jax.tree.map(lambda x: x[indices], carry)
+        def loss(weights: Weights, steps: Experience, first: Any) -> tuple[jax.Array, Metrics]:
             actor = ActorCritic(self.networks, weights, stats)
             review = actor.review(steps.obs, steps.decision.sample, steps.ended, first)
             return objective(review, steps)
 
+        def loss_of_one(weights: Weights, step: Experience) -> tuple[jax.Array, Metrics]:
+            actor = ActorCritic(self.networks, weights, stats)
+            review, _ = actor.review_step(step.obs, step.decision.sample, actor.initial_carry())
+            return objective(review, step)
+
+        def mean_gradient(weights: Weights, indices: jax.Array) -> tuple[Weights, Metrics]:
+            if recurrent:
+                steps = jax.tree.map(lambda x: x[:, indices], experience)
+            else:
+                steps = take_steps(experience, indices)
+            if self.fused and not recurrent:
+                with contextlib.suppress(FuseError):
+                    each = functools.partial(jax.grad(loss_of_one, has_aux=True), weights)
+                    sums = summed(each, jax.tree.map(lambda x: x[0], steps))
+                    return jax.tree.map(lambda x: x / len(indices), sums)
+            first = jax.tree.map(lambda x: x[indices], carry)
+            return jax.grad(loss, has_aux=True)(weights, steps, first)
+
         def descend(now: tuple[Weights, Any], indices: jax.Array) -> tuple[Any, Metrics]:
             weights, optimizer_state = now
-            local = jax.grad(loss, has_aux=True)(self.devices.own(weights), indices)
+            local = mean_gradient(self.devices.own(weights), indices)
             gradient, metrics = self.devices.mean(local)
             gradient, finite = clip_gradient(gradient, self.settings.max_grad_norm)
             updates, optimizer_state = optimizer.update(gradient, optimizer_state, weights)

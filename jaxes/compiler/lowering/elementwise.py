@@ -1,5 +1,6 @@
 """Rules for primitives that act on each element alone."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -9,8 +10,8 @@ import numpy as np
 from jaxes.compiler.failure import FuseError
 from jaxes.compiler.ir import BOOL, F32, Node
 from jaxes.compiler.lowering.interpreter import Site, rule
-from jaxes.compiler.lowering.looping import each_in_loop, mapped
-from jaxes.compiler.lowering.values import Value, each
+from jaxes.compiler.lowering.looping import LARGEST_UNROLLED, each_in_loop, mapped
+from jaxes.compiler.lowering.values import Value, each, rearranged
 from jaxes.compiler.maths import error_function, exponential, floats, trigonometric
 from jaxes.compiler.maths.error_function import libm
 
@@ -224,10 +225,13 @@ def _enter_simple(name: str, f: Scalar) -> None:
 def _enter_transcendental(name: str, single: Scalar) -> None:
     double = _NOT_IN_LIBM.get(name, lambda *args: libm(name, *args))
 
-    @rule(name)
+    @rule(name, takes_stored=True)
     def _(site: Site, *args: Value) -> Value:
-        f = single if site.dtype == F32 else double
-        return each_in_loop(lambda *nodes: [_with_xla_nan(name, f, *nodes)], 1, *args)[0]
+        f = functools.partial(_with_xla_nan, name, single if site.dtype == F32 else double)
+        if site.graph.style.prefers_loops or math.prod(site.shape) > LARGEST_UNROLLED:
+            # It is worked out at once, or each loop that needs it would repeat it.
+            return rearranged(mapped(f, *args), np.asarray)
+        return each_in_loop(lambda *nodes: [f(*nodes)], 1, *args)[0]
 
 
 for _name, _scalar in _SIMPLE.items():

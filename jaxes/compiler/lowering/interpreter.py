@@ -10,9 +10,9 @@ import numpy as np
 from jax.extend.core import Literal, jaxprs_in_params
 
 from jaxes.compiler.failure import FuseError
-from jaxes.compiler.ir import Buffer, Graph, Node, Program, closure
+from jaxes.compiler.ir import Buffer, Graph, Node, Program, Style, closure
 from jaxes.compiler.lowering import half
-from jaxes.compiler.lowering.looping import LARGEST_BLOCK, blockwise
+from jaxes.compiler.lowering.looping import blockwise, largest_block
 from jaxes.compiler.lowering.values import (
     LARGEST_ARRAY,
     Stored,
@@ -122,13 +122,14 @@ def rule(
     return enter
 
 
-def lower(closed: Any) -> tuple[Program, list[Any]]:
+def lower(closed: Any, style: Style | None = None) -> tuple[Program, list[Any]]:
     """The program, and the constants that it takes after the jaxpr's own arguments."""
     graph = Graph(simplify, exact_nans=_ranks_nans(closed))
+    graph.style = style or Style()
     try:
         values = run(graph, closed, [_typed(graph, _words(graph, x), x) for x in closed.in_avals])
         results = [_buffer(var.aval) for var in closed.outvars]
-        program = Program(graph, graph.arguments, results, _outputs(values))
+        program = Program(graph, graph.arguments, results, _outputs(graph, values))
         return program, [x for x, _ in graph.passed.values()]
     finally:
         graph.masks.clear()  # Python cannot collect a cycle that runs through a numpy array
@@ -141,11 +142,11 @@ def _ranks_nans(jaxpr: Any) -> bool:
     return any(equation.primitive.name == "top_k" for each in inner for equation in each.eqns)
 
 
-def _outputs(values: Sequence[Value]) -> list[list[Node]]:
+def _outputs(graph: Graph, values: Sequence[Value]) -> list[list[Node]]:
     """The nodes of each result. A large one, like a trajectory, is an array that a loop fills."""
     outputs: list[list[Node]] = []
     for value in values:
-        if not isinstance(value, Stored) or value.offsets.size <= LARGEST_BLOCK:
+        if not isinstance(value, Stored) or value.offsets.size <= largest_block(graph):
             outputs.append(flatten([value]))
             continue
         array, offsets = value.array, value.offsets.ravel()

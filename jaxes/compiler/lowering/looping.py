@@ -1,11 +1,12 @@
 """Work on arrays that are too large to unroll, as loops over memory."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jaxes.compiler.ir import Collection, Node
+from jaxes.compiler.ir import Collection, Graph, Node
 from jaxes.compiler.lowering.values import Stored, Value, each, elements, rearranged, strided
 
 LARGEST_UNROLLED = 4096
@@ -32,20 +33,69 @@ def by_blocks(f: Callable[..., list[Node]], values: Sequence[Value], leading: in
     return sources[0].array.graph.repeat(trips, [], body)[1][0]
 
 
+def largest_block(graph: Graph) -> int:
+    return _WIDEST_UNROLLED if graph.style.prefers_loops else LARGEST_BLOCK
+
+
+def graph_of(x: Value) -> Graph:
+    if isinstance(x, Pending):
+        return x.graph
+    return x.array.graph if isinstance(x, Stored) else x.flat[0].graph
+
+
 def blockwise(f: Callable[..., list[Node]], *values: Value) -> Node:
     """`by_blocks`, with the largest blocks that are worth unrolling."""
-    shape = values[0].shape
-    leading = min(k for k in range(len(shape) + 1) if math.prod(shape[k:]) <= LARGEST_BLOCK)
+    shape, most = values[0].shape, largest_block(graph_of(values[0]))
+    leading = min(k for k in range(len(shape) + 1) if math.prod(shape[k:]) <= most)
     return by_blocks(f, values, leading)
+
+
+class Pending(Stored):
+    """`f` of each element of `operands`. Its loop is written only once something reads the array.
+
+    Until then, further operations on each element join it, so a chain of them is one loop.
+    """
+
+    def __init__(self, graph: Graph, f: Callable[..., Node], operands: Sequence[Value]) -> None:
+        self.graph, self.shape = graph, operands[0].shape
+        self._f, self._operands, self._place = f, operands, graph.here()
+        self._offsets = np.arange(math.prod(self.shape)).reshape(self.shape)
+
+    @functools.cached_property
+    def array(self) -> Node:  # type: ignore[override]
+        joined: dict[int, Pending] = {}
+        sources: dict[int, Value] = {}
+
+        def visit(x: Value) -> None:
+            if not isinstance(x, Pending) or "array" in vars(x):
+                sources[id(x)] = x
+            elif id(x) not in joined:
+                for operand in x._operands:
+                    visit(operand)
+                joined[id(x)] = x
+
+        def compute(*nodes: Node) -> Node:
+            known = dict(zip(sources, nodes, strict=True))
+            for key, x in joined.items():
+                known[key] = x._f(*(known[id(operand)] for operand in x._operands))
+            return known[id(self)]
+
+        visit(self)
+        with self._place():
+            return blockwise(lambda *blocks: list(map(compute, *blocks)), *sources.values())
 
 
 def mapped(f: Callable[..., Node], *values: Value) -> Value:
     """`f` of each element, with broadcasting: unrolled for small arrays, and else as a loop."""
     shape = np.broadcast_shapes(*(value.shape for value in values))
-    if math.prod(shape) <= LARGEST_UNROLLED:
+    size = math.prod(shape)
+    if size <= _WIDEST_UNROLLED:
         return each(f, *values)
-    wide = [rearranged(value, lambda x: np.broadcast_to(x, shape)) for value in values]
-    return Stored.whole(blockwise(lambda *blocks: list(map(f, *blocks)), *wide), shape)
+    graph = graph_of(values[0])
+    if size <= LARGEST_UNROLLED and not graph.style.prefers_loops:
+        return each(f, *values)
+    widen = functools.partial(np.broadcast_to, shape=shape)
+    return Pending(graph, f, [x if x.shape == shape else rearranged(x, widen) for x in values])
 
 
 def each_in_loop(f: Callable[..., Sequence[Node]], outputs: int, *values: Value) -> list[Value]:

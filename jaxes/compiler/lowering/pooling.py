@@ -25,7 +25,8 @@ _WINDOW = "window_dimensions window_strides padding base_dilation window_dilatio
 
 def _windows(x: Value, fill: Node, **window: Any) -> Stored:
     sizes, strides, padding, base_dilation, dilation = (window[name] for name in _WINDOW.split())
-    return sliding(padded(x, fill, padding, base_dilation), sizes, strides, dilation)
+    whole = padded(x, fill, padding, base_dilation)
+    return Stored(whole.array, sliding(whole.offsets, sizes, strides, dilation))
 
 
 def _within(x: Value) -> range:

@@ -26,16 +26,14 @@ MOST_UNROLLED_PRODUCTS = 200
 # Unrolling pays where at most this share of the products remain, up to this many.
 _SPARSE_SHARE = 1 / 2
 _MOST_SPARSE_PRODUCTS = 16_000
-# Enough running sums to hide a multiply-add's latency, and few enough to stay in registers.
-_SUMS_AT_ONCE, _TALLEST_BLOCK = 16, 4
+_TALLEST_BLOCK = 4
 
 
 @rule("dot_general", takes_stored=True)
 def _dot_general(site: Site, a: Value, b: Value, *, dimension_numbers: Any) -> Value:
     contracted, batch = dimension_numbers
     a, b = (
-        _as_matrices(x, batch[side], contracted[side])
-        for side, x in enumerate(promoted(site, a, b))
+        as_matrices(x, batch[side], contracted[side]) for side, x in enumerate(promoted(site, a, b))
     )
     if a.shape[2] == 0:
         return site.filled(0, site.outputs[0])
@@ -52,7 +50,7 @@ def promoted(site: Site, *operands: Value) -> list[Value]:
     ]
 
 
-def _as_matrices(x: Value, batch: Sequence[int], contracted: Sequence[int]) -> Value:
+def as_matrices(x: Value, batch: Sequence[int], contracted: Sequence[int]) -> Value:
     """`x` reshaped to the axes [batch, free, contracted]."""
     free = [axis for axis in range(len(x.shape)) if axis not in batch and axis not in contracted]
     shape = [math.prod(x.shape[axis] for axis in part) for part in (batch, free, contracted)]
@@ -140,17 +138,21 @@ def _dense(a: Value, b: Value) -> Value:
     left = strided(a)
     # Square blocks need the fewest loads, but leave the result out of order, so it may be copied.
     tallest = _TALLEST_BLOCK if m * n <= LARGEST_UNROLLED else 1
-    return looped_product(lambda row, more, i: left.read([row, i], [more, 0]), m, b, tallest)
+    _, height = _even_parts(m, tallest)
+
+    def read(row: Node, i: Node) -> list[Node]:
+        return [left.read([row, i], [more, 0]) for more in range(height)]
+
+    return looped_product(read, m, b, height)
 
 
 def looped_product(
-    left: Callable[[Node, int, Node], Node], m: int, b: Value, tallest: int = 1
+    left: Callable[[Node, Node], list[Node]], m: int, b: Value, height: int = 1
 ) -> Value:
-    """`_product` as loops. `left(row, more, i)` reads `a[row + more, i]`, and `a` has `m` rows."""
+    """`_product` as loops. `left(row, i)` reads `a[row : row + height, i]`, of `m` rows in all."""
     (n, k), right = b.shape, strided(b)
-    graph = right.array.graph
-    down, height = _even_parts(m, tallest)
-    across, width = _even_parts(n, _SUMS_AT_ONCE // height)
+    graph, down = right.array.graph, -(-m // height)
+    across, width = _even_parts(n, graph.style.sums_at_once // height)
 
     def block(number: Node, _: list[Node]) -> tuple[list[Node], list[Collection]]:
         # The last block overlaps the one before it, rather than running past the end.
@@ -159,7 +161,7 @@ def looped_product(
 
         def accumulate(i: Node, sums: list[Node]) -> tuple[list[Node], list[Collection]]:
             ys = [right.read([column, i], [j, 0]) for j in range(width)]
-            terms = (multiply(left(row, more, i), y) for more in range(height) for y in ys)
+            terms = (multiply(x, y) for x in left(row, i) for y in ys)
             return list(map(add, sums, terms)), []
 
         sums, _ = graph.repeat(k, [graph.const(0, right.array.dtype)] * height * width, accumulate)

@@ -43,7 +43,8 @@ def from_rows(lines: Sequence[Sequence[Node]], shape: Sequence[int], axis: int) 
 
 def reduced(site: Site, f: Callable[[list[Node]], Node], x: Value, axes: Sequence[int]) -> Value:
     length = math.prod(x.shape[axis] for axis in axes)
-    if math.prod(x.shape) <= LARGEST_UNROLLED or length > LARGEST_BLOCK:
+    most = LARGEST_BLOCK if site.graph.style.prefers_loops else LARGEST_UNROLLED
+    if math.prod(x.shape) <= most or length > LARGEST_BLOCK:
         return from_nodes(map(f, rows(elements(x), axes)), site.shape)
     others = [axis for axis in range(len(x.shape)) if axis not in axes]
     moved = rearranged(x, lambda array: array.transpose(*others, *axes))

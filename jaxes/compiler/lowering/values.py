@@ -133,14 +133,14 @@ def strided(value: Value) -> Strided:
         strides = (math.prod(value.shape[axis + 1 :]) for axis in range(len(value.shape)))
         return Strided(value.array, 0, tuple(strides))
     stored = value if isinstance(value, Stored) else _as_stored(value)
-    if stored is not None and (found := _evenly_spaced(stored)) is not None:
+    if stored is not None and (found := evenly_spaced(stored)) is not None:
         return found
     # An axis that only repeats its values is stored once.
     steps = (value.offsets if isinstance(value, Stored) else value).strides
     distinct = rearranged(value, lambda x: x[tuple(slice(None if step else 1) for step in steps)])
     nodes = flatten([distinct])
     table = Stored.whole(nodes[0].graph.table(nodes), distinct.shape)
-    packed = _evenly_spaced(Stored(table.array, np.broadcast_to(table.offsets, value.shape)))
+    packed = evenly_spaced(Stored(table.array, np.broadcast_to(table.offsets, value.shape)))
     assert packed is not None
     return packed
 
@@ -152,7 +152,7 @@ def _as_stored(value: np.ndarray) -> Stored | None:
     return None
 
 
-def _evenly_spaced(stored: Stored) -> Strided | None:
+def evenly_spaced(stored: Stored) -> Strided | None:
     offsets, rank = stored.offsets, stored.offsets.ndim
     origin = int(offsets.flat[0])
     steps = np.eye(rank, dtype=int) * (np.array(offsets.shape, int) > 1)

@@ -5,7 +5,7 @@ import hashlib
 import string
 from collections.abc import Callable
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -29,51 +29,80 @@ def vector_lanes(machine: Machine) -> int:
     return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
 
 
+def running_sums(machine: Machine) -> int:
+    """How many vector registers can hold sums, beside those for a multiply-add's operands."""
+    return 12 if machine.triple.startswith("x86") and vector_lanes(machine) < 16 else 24
+
+
+class Job(NamedTuple):
+    """What the launcher shares out among threads."""
+
+    items: int
+    lanes: int  # the items in one call of the kernel
+    buffers: int  # arguments and results
+    scratch_size: int  # bytes for each thread
+    work: int  # vector operations in all
+
+    @property
+    def workers(self) -> int:
+        calls = -(-self.items // self.lanes)
+        return max(1, min(_usable_cores(), calls, self.work // _LEAST_WORK_PER_THREAD))
+
+
 def launch(program: Program, live: Live, grid: Grid, results: list[Any]) -> Callable[..., Any]:
     """A JAX function from the program's arguments to `results`."""
-    machine = host()
-    tile = Tile(program, live, grid.batched, vector_lanes(machine))
-    tiles = -(-grid.size // tile.lanes)
-    work = tiles * (
-        live.cost(live.top) + tile.lanes * sum(buffer.size for buffer in program.results)
-    )
-    workers = max(1, min(_usable_cores(), tiles, work // _LEAST_WORK_PER_THREAD))
-    name = _register(machine, tile.source, launcher_source(tile, grid, workers))
-    scratch = jax.ShapeDtypeStruct((workers * tile.scratch_size + ALIGNMENT,), np.uint8)
-    return lambda *args: jax.ffi.ffi_call(name, [*results, scratch])(*args)[:-1]
+    tile = Tile(program, live, grid.batched, vector_lanes(host()))
+    return call(job_of(tile, grid), tile.source, copiers(tile, grid), results)
 
 
-def launcher_source(tile: Tile, grid: Grid, workers: int) -> str:
-    buffers = len(grid.spans) + len(tile.program.results)
-    template = string.Template(resources.files(__package__).joinpath("launcher.ll").read_text())
-    handler = template.substitute(
-        buffers=buffers + 1,
-        scratch_buffer=buffers,
-        scratch_size=tile.scratch_size,
-        workers=workers,
-        items=grid.size,
-        last_item=grid.size - 1,
-        lanes=tile.lanes,
-        all_lanes=2**tile.lanes - 1,
-        squares_at=tile.lanes // 4,
-        refill_at=tile.lanes - max(1, tile.lanes // 8),
-    )
-    return "\n".join([handler, copiers(tile, grid)])
+def job_of(tile: Tile, grid: Grid) -> Job:
+    results, lanes = tile.program.results, tile.lanes
+    each = tile.live.cost(tile.live.top) + lanes * sum(buffer.size for buffer in results)
+    work = -(-grid.size // lanes) * each
+    return Job(grid.size, lanes, len(grid.spans) + len(results), tile.scratch_size, work)
 
 
-def _register(machine: Machine, tile: str, launcher: str) -> str:
-    """The name comes from the contents, so JAX's persistent cache finds it again in a later run."""
-    digest = hashlib.sha256(f"{machine}{tile}".encode()).hexdigest()
+def call(
+    job: Job,
+    kernel: str,
+    copies: str,
+    results: list[Any],
+    entry: str = "tile",
+    level: int | None = None,
+) -> Callable[..., Any]:
+    """A JAX function that has the launcher run `entry`, a function in the source `kernel`."""
+    machine, launcher = host(), launcher_source(job, copies)
+    digest = hashlib.sha256(f"{machine}{kernel}".encode()).hexdigest()
+    # The name comes from the contents, so JAX's persistent cache finds it again in a later run.
     name = "jaxes_" + hashlib.sha256((digest + launcher).encode()).hexdigest()[:32]
     if digest not in _tiles:
-        (_tiles[digest],) = machine.load(machine.compile(tile), "tile")
+        (_tiles[digest],) = machine.load(machine.compile(kernel, level), entry)
     if name not in _handlers:
         handler, slot = machine.load(machine.compile(launcher, level=2), "handler", "tile")
         ctypes.c_void_p.from_address(slot).value = _tiles[digest]
         function = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(handler)
         jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(function), platform="cpu")
         _handlers.add(name)
-    return name
+    scratch = jax.ShapeDtypeStruct((job.workers * job.scratch_size + ALIGNMENT,), np.uint8)
+    run = jax.ffi.ffi_call(name, [*results, scratch], vmap_method="sequential")
+    return lambda *args: run(*args)[:-1]
+
+
+def launcher_source(job: Job, copies: str) -> str:
+    template = string.Template(resources.files(__package__).joinpath("launcher.ll").read_text())
+    handler = template.substitute(
+        buffers=job.buffers + 1,
+        scratch_buffer=job.buffers,
+        scratch_size=job.scratch_size,
+        workers=job.workers,
+        items=job.items,
+        last_item=job.items - 1,
+        lanes=job.lanes,
+        all_lanes=2**job.lanes - 1,
+        squares_at=job.lanes // 4,
+        refill_at=job.lanes - max(1, job.lanes // 8),
+    )
+    return "\n".join([handler, copies])
 
 
 def _usable_cores() -> int:

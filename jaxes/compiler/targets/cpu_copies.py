@@ -1,18 +1,21 @@
 """LLVM IR that moves elements' rows between XLA's buffers and the lanes of a tile."""
 
+from collections.abc import Callable, Sequence
+
 from jaxes.compiler.grid import Grid
 from jaxes.compiler.targets.cpu_tile import Tile
+from jaxes.compiler.writer import Writer
 
 _WORD = 4  # bytes; arrays of this type also move in squares, a vector of each lane's row at once
 
 
-def copiers(tile: Tile, grid: Grid) -> str:
+def copiers(tile: Tile, grid: Grid, ways: Sequence[str] = ("copy_in", "copy_out")) -> str:
     """`@copy_in` and `@copy_out` move one lane. Their `.squares` move most of every lane."""
     arguments = len(grid.spans)
     parts = [
         grid.row_function(f"row{n}", grid.spans[n] if n < arguments else ()) for n in tile.places
     ]
-    for way in ("copy_in", "copy_out"):
+    for way in ways:
         numbers = [n for n in tile.places if (n < arguments) == (way == "copy_in")]
         parts += [*_copier(way, tile, numbers), _square_mover(tile.lanes, way)]
         parts += [_mover(size, tile.lanes, way) for size in (1, 2, 4, 8)]
@@ -82,27 +85,34 @@ done:
 }}"""
 
 
+def transposed(rows: list[str], element: str, let: Callable[[str], str]) -> list[str]:
+    """The columns of a square of vectors. Each round swaps the corners of blocks of one size."""
+    side, rows = len(rows), list(rows)
+    vector = f"<{side} x {element}>"
+    for size in (2**power for power in range(side.bit_length() - 1)):
+        upper = [j + side - size if j & size else j for j in range(side)]
+        for i in (i for i in range(side) if not i & size):
+            pair = f"{vector} {rows[i]}, {vector} {rows[i + size]}"
+            for down in (0, size):
+                picks = ", ".join(f"i32 {j + down}" for j in upper)
+                rows[i + down] = let(f"shufflevector {pair}, <{side} x i32> <{picks}>")
+    return rows
+
+
 def _square_mover(lanes: int, way: str) -> str:
-    """Interleaving the two halves of a square's vectors log2(lanes) times transposes it."""
-    vector, half, rounds = f"<{lanes} x i32>", lanes // 2, lanes.bit_length() - 1
+    vector, writer = f"<{lanes} x i32>", Writer(lanes)
     source, target = ("%along", "%down") if way == "copy_in" else ("%down", "%along")
-    lines = []
+    lines = writer.lines
     for k in range(lanes):
         lines += [
             f"%row.at{k} = getelementptr ptr, ptr %rows, i32 {k}",
             f"%row{k} = load ptr, ptr %row.at{k}",
             f"%along{k} = getelementptr i32, ptr %row{k}, i64 %i",
             f"%down{k} = getelementptr [{lanes} x i32], ptr %square, i32 {k}",
-            f"%x0.{k} = load {vector}, ptr {source}{k}, align {_WORD}",
+            f"%x{k} = load {vector}, ptr {source}{k}, align {_WORD}",
         ]
-    for done in range(rounds):
-        for k in range(lanes):
-            pair = f"{vector} %x{done}.{k // 2}, {vector} %x{done}.{k // 2 + half}"
-            picks = ", ".join(f"i32 {k % 2 * half + j // 2 + j % 2 * lanes}" for j in range(lanes))
-            lines.append(f"%x{done + 1}.{k} = shufflevector {pair}, {vector} <{picks}>")
-    lines += [
-        f"store {vector} %x{rounds}.{k}, ptr {target}{k}, align {_WORD}" for k in range(lanes)
-    ]
+    for k, column in enumerate(transposed([f"%x{k}" for k in range(lanes)], "i32", writer.let)):
+        lines.append(f"store {vector} {column}, ptr {target}{k}, align {_WORD}")
     body = "\n".join(lines)
     return f"""
 define internal void @{way}.turned(ptr %rows, ptr %place, i64 %count)

@@ -34,7 +34,7 @@ class Tile(Emitter):
         self.scratch_size = 0
         buffers = [*program.arguments, *program.results]
         self.places = {
-            number: self._reserve(buffer.dtype, buffer.size * lanes)
+            number: self.reserve(buffer.dtype, buffer.size * lanes)
             for number, buffer in enumerate(buffers)
             if buffer.size
             and (number >= len(batched) or (batched[number] and number in live.arguments))
@@ -66,7 +66,7 @@ class Tile(Emitter):
         return self._in_scratch(self.places.get(len(self.program.arguments) + number, 0))
 
     def allocate(self, dtype: np.dtype, count: int) -> str:
-        return self._in_scratch(self._reserve(dtype, count))
+        return self._in_scratch(self.reserve(dtype, count))
 
     def compute(self, node: Node, operands: list[str], lanes: int) -> str:
         if node.op != "libm":
@@ -124,7 +124,7 @@ class Tile(Emitter):
                     return loop
         return None
 
-    def _reserve(self, dtype: np.dtype, count: int) -> int:
+    def reserve(self, dtype: np.dtype, count: int) -> int:
         offset = self.scratch_size
         self.scratch_size += -(-count * dtype.itemsize // ALIGNMENT) * ALIGNMENT
         return offset

@@ -6,6 +6,7 @@ import pytest
 
 import jaxes
 from jaxes.compiler.targets import cpu
+from jaxes.compiler.targets.cpu_copies import copiers
 from jaxes.compiler.targets.cpu_tile import Tile
 from jaxes.compiler.targets.toolchain import Machine, host
 from tests.compiler.compare import assert_fuses, integers
@@ -41,7 +42,7 @@ def test_each_processor_gets_its_full_vectors(machine, instruction):
     kernel, grid = kernel_of(jaxes.fuse(f), *args)
     tile = Tile(kernel.program, kernel.live, grid.batched, cpu.vector_lanes(machine))
     assert re.search(instruction, machine.compile(tile.source, assembly=True).decode())
-    assert machine.compile(cpu.launcher_source(tile, grid, workers=2), level=2)
+    assert machine.compile(cpu.launcher_source(cpu.job_of(tile, grid), copiers(tile, grid)), 2)
 
 
 def test_spilled_vectors_lie_within_cache_lines():
