@@ -88,13 +88,13 @@ class Learner:
             after = choose(finite & (usable_share > 0), (weights, optimizer_state), now)
             return after, metrics | {"skipped_updates": ~finite}
 
-        def epoch(now: tuple[Weights, Any], key: jax.Array) -> tuple[Any, Metrics]:
+        def epoch(key: jax.Array) -> jax.Array:
             samples = experience.usable.shape[1] if recurrent else experience.usable.size
-            indices = minibatch_indices(key, samples, self.settings.minibatches, self.devices)
-            return jax.lax.scan(descend, now, indices)
+            return minibatch_indices(key, samples, self.settings.minibatches, self.devices)
 
         usable_share = self.devices.mean(experience.usable.mean(dtype=float))
-        end, each = jax.lax.scan(epoch, start, jax.random.split(key, self.settings.epochs))
+        epochs = jax.vmap(epoch)(jax.random.split(key, self.settings.epochs))
+        end, each = jax.lax.scan(descend, start, jax.lax.collapse(epochs, 0, 2))
         skipped = {"skipped_updates": each.pop("skipped_updates").sum()}
         return end, {name: x.mean() / usable_share for name, x in each.items()} | skipped
 

@@ -21,9 +21,8 @@ def minibatch_indices(
     """
     order_key, turn_key = jax.random.split(key)
     blocks = samples // minibatches
-    turns = jax.vmap(lambda key: jax.random.randint(key, (), 0, minibatches))(
-        devices.keys(turn_key, blocks)
-    )
+    # A key's own bits are random already, and drawing from it would take four times as long.
+    turns = (jax.random.key_data(devices.keys(turn_key, blocks))[:, 0] % minibatches).astype(int)
     order = jax.random.permutation(order_key, minibatches)
     places = order[(jnp.arange(minibatches)[:, None] + turns) % minibatches]
     return jnp.arange(blocks) * minibatches + places

@@ -11,7 +11,7 @@ import numpy as np
 from jaxes.compiler.ir import Collection, Node
 from jaxes.compiler.lowering.elementwise import add, convert, multiply
 from jaxes.compiler.lowering.interpreter import Site, rule
-from jaxes.compiler.lowering.looping import LARGEST_UNROLLED
+from jaxes.compiler.lowering.looping import LARGEST_UNROLLED, graph_of, mapped
 from jaxes.compiler.lowering.values import (
     Stored,
     Value,
@@ -22,7 +22,7 @@ from jaxes.compiler.lowering.values import (
     strided,
 )
 
-MOST_UNROLLED_PRODUCTS = 200
+MOST_UNROLLED_PRODUCTS, _MOST_AMONG_LOOPS = 200, 16
 # Unrolling pays where at most this share of the products remain, up to this many.
 _SPARSE_SHARE = 1 / 2
 _MOST_SPARSE_PRODUCTS = 16_000
@@ -64,6 +64,8 @@ def _matrix(x: Value, number: int) -> Value:
 def _product(a: Value, b: Value) -> Value:
     """The product [m, n] of `a` [m, k] and the transpose of `b` [n, k]."""
     (m, k), n = a.shape, b.shape[0]
+    if graph_of(a).style.prefers_loops:
+        return mapped(multiply, a, rearranged(b, np.transpose)) if k == 1 else _dense(a, b)
     if k == 1 or m * n * k <= MOST_UNROLLED_PRODUCTS:
         return unrolled_product(a, b)
     zeros = _zeros(a), _zeros(b)
@@ -131,7 +133,7 @@ def _sparse(a: Value, b: Value) -> Value:
 
 def _dense(a: Value, b: Value) -> Value:
     (m, k), n = a.shape, b.shape[0]
-    if m * n * k <= MOST_UNROLLED_PRODUCTS:
+    if m * n * k <= (_MOST_AMONG_LOOPS if graph_of(a).style.prefers_loops else MOST_UNROLLED_PRODUCTS):
         return unrolled_product(a, b)
     if n < m:
         return rearranged(_dense(b, a), np.transpose)

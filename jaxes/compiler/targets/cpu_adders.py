@@ -15,6 +15,7 @@ from jaxes.compiler.targets.cpu_tile import Tile
 from jaxes.compiler.writer import Writer
 
 _TRANSPOSING = 6  # an element, counted in multiply-adds
+_FLOATS_IN_A_LINE = 16  # of the cache
 
 
 class Adder(Writer, ABC):
@@ -86,6 +87,11 @@ class Adder(Writer, ABC):
         self._tables.append(f"{name} = private constant [{len(values)} x i64] [{listed}]")
         return self.let(f"load i64, ptr {self.let(f'getelementptr i64, ptr {name}, i64 {index}')}")
 
+    def add_to(self, total: str, more: str, floats: int) -> None:
+        """Both are pointers."""
+        old, new = (self.load(place, F32, floats) for place in (total, more))
+        self.store(total, F32, self.let(f"fadd {type_name(F32, floats)} {old}, {new}"), floats)
+
     def clear(self, pointer: str, floats: int) -> None:
         self.lines.append(f"call void @llvm.memset(ptr {pointer}, i8 0, i64 {4 * floats}, i1 0)")
 
@@ -107,10 +113,8 @@ class ColumnAdder(Adder):
     def add(self) -> None:
         with self.repeat(self.size) as row:
             arrays = self.in_scratch(self._sums), self.result(self._column)
-            places = [self.at(array, (self.lanes, row)) for array in arrays]
-            old, new = (self.load(place, F32, self.lanes) for place in places)
-            total = self.let(f"fadd {type_name(F32, self.lanes)} {old}, {new}")
-            self.store(places[0], F32, total, self.lanes)
+            total, new = (self.at(array, (self.lanes, row)) for array in arrays)
+            self.add_to(total, new, self.lanes)
 
     def finish(self) -> None:
         with self.repeat(self.size) as row:
@@ -196,7 +200,10 @@ class ProductAdder(Adder):
         width, vector = self._width, type_name(F32, self._width)
         sums = [self.let(f"alloca {vector}", early=True) for _ in rows]  # LLVM makes them registers
         for number, place in enumerate(sums):
-            self.store(place, F32, self.load(self.at(totals, (width, number)), F32, width), width)
+            self.store(place, F32, "zeroinitializer", width)
+            for line in range(0, width, _FLOATS_IN_A_LINE):
+                soon = self.at(totals, (width, number), (1, line))
+                self.lines.append(f"call void @llvm.prefetch(ptr {soon}, i32 0, i32 3, i32 1)")
         with self.repeat(self._terms) as term, self.repeat(self.lanes) as lane:
             within = (self.lanes * width, term), (width, lane)
             columns = self.load(self.at(self.in_scratch(self._panel), *within), F32, width)
@@ -207,4 +214,4 @@ class ProductAdder(Adder):
                 typed = ", ".join(f"{vector} {operand}" for operand in operands)
                 self.store(place, F32, self.let(f"call {vector} @llvm.fmuladd({typed})"), width)
         for number, place in enumerate(sums):
-            self.store(self.at(totals, (width, number)), F32, self.load(place, F32, width), width)
+            self.add_to(self.at(totals, (width, number)), place, width)
