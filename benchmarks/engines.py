@@ -47,7 +47,8 @@ def repeated(algo: Any) -> Iterator[tuple[float, None]]:
 def with_only_steps_fused(env: str, **flags: Any) -> Iterator[tuple[float, None]]:
     from jaxes.rollouts import engine
 
-    with replaced(engine.MOST_WEIGHTS_IN_A_KERNEL, cpu=0, gpu=0, shared=0):
+    own, shared = engine.MOST_WEIGHTS_IN_A_KERNEL, engine.MOST_SHARED_WEIGHTS_IN_A_KERNEL
+    with replaced(own, cpu=0, gpu=0), replaced(shared, cpu=0, gpu=0):
         yield from first_iteration(env, **flags)
 
 

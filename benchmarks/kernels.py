@@ -63,9 +63,10 @@ def largest_kernel(algo: Any) -> Any:
 
 
 def main() -> None:
-    from jaxes.rollouts.engine import MOST_WEIGHTS_IN_A_KERNEL
+    from jaxes.rollouts import engine
 
-    MOST_WEIGHTS_IN_A_KERNEL["cpu"] = MOST_WEIGHTS_IN_A_KERNEL["gpu"]  # choose as on a GPU
+    for most in (engine.MOST_WEIGHTS_IN_A_KERNEL, engine.MOST_SHARED_WEIGHTS_IN_A_KERNEL):
+        most["cpu"] = most["gpu"]  # choose as on a GPU
     print(" " * 46 + "".join(name.rjust(15) for name in Counts._fields))
     with tempfile.TemporaryDirectory() as os.environ["JAXES_CACHE_DIR"]:
         for env in sys.argv[1:] or ENVS:

@@ -35,9 +35,11 @@ def with_jaxes(task: str, count: int, **env_args: Any) -> Iterator[tuple[float, 
     def record(after: Any) -> Any:
         return after.reward + sum(x.sum() for x in jax.tree.leaves(after.obs))
 
-    run = jaxes.fuse(lambda key: play(env, record, key, env.reset(key)[0]))
+    # The peer's resets are not timed either.
+    states, _ = jax.jit(jax.vmap(env.reset))(keys)
+    run = jaxes.fuse(functools.partial(play, env, record))
     while True:
-        yield jax.block_until_ready(run(keys)).size, None
+        yield jax.block_until_ready(run(keys, states)).size, None
 
 
 def with_mujoco(task: str, count: int) -> Iterator[tuple[float, None]]:
@@ -50,13 +52,11 @@ def with_mujoco(task: str, count: int) -> Iterator[tuple[float, None]]:
 
     env = jaxes.make_env(f"playground:{task}")
 
-    def script(key: Any) -> Any:
-        state, _ = env.reset(key)
-        controls = play(env, lambda after: after.state.stock.data.ctrl, key, state)
-        return state.stock.data.qpos, state.stock.data.qvel, controls
-
     keys = jax.random.split(jax.random.key(0), count)
-    qpos, qvel, controls = map(np.asarray, jaxes.fuse(script)(keys))
+    states, _ = jax.jit(jax.vmap(env.reset))(keys)
+    script = functools.partial(play, env, lambda after: after.state.stock.data.ctrl)
+    controls = np.asarray(jaxes.fuse(script)(keys, states))
+    qpos, qvel = np.asarray(states.stock.data.qpos), np.asarray(states.stock.data.qvel)
     batch = Batch(env.stock.mj_model, nsim=count)
     while True:
         batch.reset()

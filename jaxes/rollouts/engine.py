@@ -12,9 +12,10 @@ from jaxes.errors import JaxesError, check_choice
 from jaxes.rollouts.episode import StepFunction
 
 ENGINES = ("auto", "fused", "vmap", "host")
-# Past these, the policy is left to XLA: each member's own weights on a CPU and on a GPU, and
-# weights that the whole batch shares. `python -m benchmarks 'kernel/*'` times both designs.
-MOST_WEIGHTS_IN_A_KERNEL = {"cpu": 2**22, "gpu": 16_384, "shared": 16_384}
+# Past these, the policy is left to XLA: each member's own weights, and weights that the whole batch
+# shares, which must stay in a core's cache. `python -m benchmarks 'kernel/*'` times both designs.
+MOST_WEIGHTS_IN_A_KERNEL = {"cpu": 2**22, "gpu": 16_384}
+MOST_SHARED_WEIGHTS_IN_A_KERNEL = {"cpu": 2**17, "gpu": 16_384}
 
 
 class Engine(NamedTuple):
@@ -23,6 +24,10 @@ class Engine(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.name} ({self.detail})"
+
+
+def device_kind() -> str:
+    return "cpu" if jax.default_backend() == "cpu" else "gpu"
 
 
 def choose_engine(requested: str, kernels: Mapping[str, Callable[[], Any]]) -> Engine:

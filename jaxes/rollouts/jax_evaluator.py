@@ -10,7 +10,7 @@ from jaxes.compiler import as_kernel
 from jaxes.envs import Env
 from jaxes.envs.lean import Lean
 from jaxes.rollouts import memory
-from jaxes.rollouts.engine import MOST_WEIGHTS_IN_A_KERNEL, choose_engine, step_kernel
+from jaxes.rollouts.engine import MOST_WEIGHTS_IN_A_KERNEL, choose_engine, device_kind, step_kernel
 from jaxes.rollouts.episode import Player
 from jaxes.rollouts.evaluator import Evaluator
 from jaxes.rollouts.members import map_own
@@ -38,8 +38,7 @@ class JaxEvaluator(Evaluator):
             self._episode = functools.partial(player.play, lean.reset, step_kernel(lean))
 
         kernels = {"whole episodes": fuse_episode, "environment steps": fuse_step}
-        device = "cpu" if jax.default_backend() == "cpu" else "gpu"
-        if self.policy.size > MOST_WEIGHTS_IN_A_KERNEL[device]:
+        if self.policy.size > MOST_WEIGHTS_IN_A_KERNEL[device_kind()]:
             del kernels["whole episodes"]
         self.engine = choose_engine(engine, kernels)
 

@@ -17,7 +17,7 @@ from jaxes.errors import JaxesError, check_names
 from jaxes.policies import GRU, MLP, Network, Policy
 from jaxes.policies.observations import with_keys
 from jaxes.rollouts import choose_devices, make_collector, make_evaluator
-from jaxes.rollouts.engine import MOST_WEIGHTS_IN_A_KERNEL
+from jaxes.rollouts.engine import MOST_SHARED_WEIGHTS_IN_A_KERNEL, device_kind
 from jaxes.settings.ppo import PPOSettings
 from jaxes.settings.values import is_storable
 
@@ -99,7 +99,7 @@ def ppo(
         stats = networks.policy.empty_stats() if chosen.normalize_obs else None
         return ActorCritic(networks, networks.init(jax.random.key(0)), stats)
 
-    is_small = networks.size <= MOST_WEIGHTS_IN_A_KERNEL["shared"]
+    is_small = networks.size <= MOST_SHARED_WEIGHTS_IN_A_KERNEL[device_kind()]
     collector = make_collector(env, engine, actor if is_small else None, chosen.unroll)
     evaluator = make_evaluator(env, networks.policy, engine, chosen.normalize_obs)
     placement = {"engine": engine, "mesh": mesh, "axis_name": axis_name}

@@ -1,14 +1,16 @@
-"""Rules for sorting, as a fixed network of exchanges."""
+"""Rules for sorting, as a fixed network of exchanges, and for finding the largest few."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from jaxes.compiler.ir import I32, Node
+from jaxes.compiler.ir import BOOL, I32, Collection, Node
 from jaxes.compiler.lowering.elementwise import total_order
 from jaxes.compiler.lowering.interpreter import Site, rule
 from jaxes.compiler.lowering.reductions import from_rows, rows
 from jaxes.compiler.lowering.values import Value
+
+_LONGEST_SORTED_FOR_A_FEW, _FEW = 32, 32
 
 
 def _exchanges(n: int) -> Iterator[tuple[int, int]]:
@@ -53,8 +55,32 @@ def _sort(site: Site, *operands: np.ndarray, dimension: int, num_keys: int) -> l
     return [from_rows(part, site.shape, dimension) for part in zip(*lines, strict=True)]
 
 
+def _largest(row: list[Node], k: int) -> list[list[Node]]:
+    """The `k` largest values and their positions, by a search for each. Its code is short."""
+    graph, keys = row[0].graph, [total_order(x) for x in row]
+    table, limits = graph.table(keys), np.iinfo(keys[0].dtype)
+
+    def find_next(rank: Node, last: list[Node]) -> tuple[list[Node], list[Collection]]:
+        def visit(count: Node, best: list[Node]) -> tuple[list[Node], list[Collection]]:
+            position = len(row) - 1 - count  # backwards, so that the first of equals wins
+            key = graph.load(table, 0, position)
+            is_left = (key < last[0]) | (key.eq(last[0]) & (position > last[1]))
+            wins = is_left & (key >= best[0])
+            return [wins.choose(key, best[0]), wins.choose(position, best[1])], []
+
+        found, _ = graph.repeat(len(row), [keys[0].like(limits.min), rank.like(0)], visit)
+        return found, [Collection(k, rank, found[1:])]
+
+    _, (ranked,) = graph.repeat(k, [keys[0].like(limits.max), graph.const(-1, I32)], find_next)
+    positions, values = [graph.load(ranked, rank) for rank in range(k)], graph.table(row)
+    return [[graph.load(values, 0, position) for position in positions], positions]
+
+
 @rule("top_k")
 def _top_k(site: Site, x: np.ndarray, *, k: int, axis: int) -> list[Value]:
     positions = [site.graph.const(i, I32) for i in range(x.shape[axis])]
-    lines = [_sorted([[~total_order(v) for v in row]], [row, positions]) for row in rows(x, [axis])]
+    if len(positions) > _LONGEST_SORTED_FOR_A_FEW and k <= _FEW and x.flat[0].dtype != BOOL:
+        lines = [_largest(row, k) for row in rows(x, [axis])]
+    else:
+        lines = [_sorted([[~total_order(v) for v in r]], [r, positions]) for r in rows(x, [axis])]
     return [from_rows([line[part][:k] for line in lines], site.shape, axis) for part in range(2)]

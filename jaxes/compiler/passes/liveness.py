@@ -53,10 +53,10 @@ class Live:
 
     def cost(self, scope: Loop) -> int:
         """Roughly how many operations one pass through `scope` executes."""
-        return sum(
-            _weight(step) if isinstance(step, Node) else self.cost(step) * trips(step)
-            for step in self.order[scope]
-        )
+        return sum(map(self.cost_of, self.order[scope]))
+
+    def cost_of(self, step: Node | Loop) -> int:
+        return _weight(step) if isinstance(step, Node) else self.cost(step) * trips(step)
 
 
 def trips(loop: Loop) -> int:

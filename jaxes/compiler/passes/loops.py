@@ -1,23 +1,27 @@
 """Take out of each loop what it does not need to repeat."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from jaxes.compiler.ir import Collection, Graph, Loop, Node, Program, closure
 from jaxes.compiler.passes.liveness import Live, needs
 from jaxes.compiler.simplify import simplify
 
+_LEAST_DEFERRED = 300  # operations; fewer are not worth a branch
+
 
 def tighten_loops(program: Program) -> tuple[Program, Live]:
-    """Rebuild the program until these two rewrites change nothing more.
+    """Rebuild the program until these three rewrites change nothing more.
 
     A carry that never changes becomes its first value, which may then fold: a body's mass, say.
     What only the last iteration's result needs is computed once, after the loop: joint angles
-    that the physics reports at every substep but never reads.
+    that the physics reports at every substep but never reads. What only the next iteration needs
+    is skipped if there is none: the direction of a solver's next step.
     """
     while True:
         live = Live(program)
         rebuild = Rebuild(program, live)
-        if not any(rebuild.steady(loop) or rebuild.sunk(loop) for loop in live.carried):
+        rewrites = (rebuild.steady, rebuild.sunk, rebuild.deferred)
+        if not any(found(loop) for found in rewrites for loop in live.carried):
             return program, live
         program = rebuild.program()
 
@@ -58,14 +62,40 @@ class Rebuild:
         repeated = closure(pending, lambda x: needs(x) if x.scope.depth >= loop.depth else ())
         return {s for s in self.live.order[loop] if isinstance(s, Node) and s not in repeated}
 
+    def deferred(self, loop: Loop) -> set[Node | Loop]:
+        """The steps of an open-ended loop that its last iteration does not need."""
+        live = self.live
+        if loop.trips or loop.is_branch or any(x.op == "collected" for x in live.exits[loop]):
+            return set()
+        # A lane that has ended goes on with stale values, on which such a loop might never end.
+        if any(not (x.trips or x.is_branch) for x in closure(live.loops_in(loop), live.loops_in)):
+            return set()
+
+        def needs_now(node: Node) -> Iterable[Node]:
+            if node.scope.depth < loop.depth or (node.op == "carry" and node.scope is loop):
+                return ()
+            leaves_a_loop = node.op in ("result", "collected")
+            return [*needs(node), *live.exits[node.attr[-2]]] if leaves_a_loop else needs(node)
+
+        numbers = [0, *(result.attr[1] for result in live.exits[loop])]
+        needed = closure((loop.following[i] for i in numbers), needs_now)
+        steps = {
+            step
+            for step in live.order[loop]
+            if (step if isinstance(step, Node) else live.exits[step][0]) not in needed
+        }
+        is_guarded = lambda step: isinstance(step, Loop) and step.is_branch  # noqa: E731
+        cost = sum(live.cost_of(step) for step in steps if not is_guarded(step))
+        return steps if cost >= _LEAST_DEFERRED else set()
+
     def all(self, nodes: Iterable[Node]) -> list[Node]:
         return [self.new[node] for node in nodes]
 
-    def scope(self, scope: Loop, skip: Iterable[Node] = ()) -> None:
-        for step in self.live.order[scope]:
+    def scope(self, scope: Loop, skip: Container[Node | Loop] = ()) -> None:
+        for step in (step for step in self.live.order[scope] if step not in skip):
             if isinstance(step, Loop):
                 self.loop(step)
-            elif step not in skip:
+            else:
                 self.new[step] = self.node(step)
 
     def node(self, node: Node) -> Node:
@@ -81,7 +111,7 @@ class Rebuild:
         return self.graph.op(node.op, node.dtype, tuple(args), node.attr)
 
     def loop(self, loop: Loop) -> None:
-        steady, sunk = self.steady(loop), self.sunk(loop)
+        steady, sunk, deferred = self.steady(loop), self.sunk(loop), self.deferred(loop)
         kept = [
             i for i in sorted(self.live.carried[loop] - steady) if loop.following[i] not in sunk
         ]
@@ -95,7 +125,9 @@ class Rebuild:
         def body(carries: list[Node]) -> tuple[list[Node], list[Collection]]:
             self.new.update(zip((loop.carries[i] for i in kept), carries, strict=False))
             self.new.update((loop.carries[i], self.new[loop.first[i]]) for i in steady)
-            self.scope(loop, skip=sunk)
+            self.scope(loop, skip=sunk | deferred)
+            if deferred:
+                self._if_continuing(loop, deferred, leaving)
             collections = [loop.collections[array.attr[2]] for array in arrays]
             return self.all(leaving + extra), [
                 Collection(
@@ -119,3 +151,15 @@ class Rebuild:
             if node.op == "result":
                 i = node.attr[1]
                 self.new[node] = final[i] if i in final else self.new[loop.following[i]]
+
+    def _if_continuing(self, loop: Loop, steps: set[Node | Loop], leaving: list[Node]) -> None:
+        """Copy `steps` into a branch that only a lane with another iteration to go takes."""
+        late = [x for x in leaving if x.scope is loop and x not in self.new]
+
+        def taken() -> list[Node]:
+            self.scope(loop, skip=set(self.live.order[loop]) - steps)
+            return self.all(late)
+
+        continues = self.new[loop.carries[0]] & self.new[loop.following[0]]
+        values = self.graph.branch(continues, taken, [self.graph.const(0, x.dtype) for x in late])
+        self.new.update(zip(late, values, strict=True))
