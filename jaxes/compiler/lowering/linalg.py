@@ -8,8 +8,10 @@ import numpy as np
 from jaxes.compiler.failure import FuseError
 from jaxes.compiler.ir import I32, Node
 from jaxes.compiler.lowering.interpreter import Site, rule
-from jaxes.compiler.lowering.products import dot
-from jaxes.compiler.lowering.values import Value, each, elements
+from jaxes.compiler.lowering.products import dense_product, dot
+from jaxes.compiler.lowering.values import Stored, Value, each, elements, flatten, sliced
+
+_SMALLEST_IN_PANELS, _PANEL = 24, 8
 
 
 def _less_products(x: Node, row: np.ndarray, column: np.ndarray) -> Node:
@@ -20,14 +22,22 @@ def _less_products(x: Node, row: np.ndarray, column: np.ndarray) -> Node:
 def _cholesky(site: Site, x: np.ndarray) -> Value:
     result = site.filled(0, site.outputs[0])
     for batch in np.ndindex(x.shape[:-2]):
-        a, factor = x[batch], result[batch]
+        a, factor = x[batch].copy(), result[batch]
         definite = a[0, 0].like(0).eq(0)
+        width = _PANEL if len(a) >= _SMALLEST_IN_PANELS else len(a)
         for j in range(len(a)):
-            pivot = _less_products(a[j, j], factor[j, :j], factor[j, :j])
+            start = j - j % width
+            if j == start > 0:
+                # What the earlier columns take from the next few is a product, so it can be a loop.
+                done = Stored.whole(site.graph.table(flatten([factor[j:, :j]])), (len(a) - j, j))
+                taken = dense_product(sliced(done, np.s_[:width, :]), done)
+                a[j:, j : j + width] -= elements(taken).T
+            pivot = _less_products(a[j, j], factor[j, start:j], factor[j, start:j])
             definite, factor[j, j] = definite & ~(pivot <= 0), pivot.apply("sqrt")
             inverse = 1 / factor[j, j]
             for i in range(j + 1, len(a)):
-                factor[i, j] = _less_products(a[i, j], factor[i, :j], factor[j, :j]) * inverse
+                rest = _less_products(a[i, j], factor[i, start:j], factor[j, start:j])
+                factor[i, j] = rest * inverse
         lower = np.tril_indices(len(a))
         factor[lower] = each(lambda ok, v: ok.choose(v, np.nan), elements(definite), factor[lower])
     return result

@@ -65,7 +65,7 @@ def _product(a: Value, b: Value) -> Value:
     """The product [m, n] of `a` [m, k] and the transpose of `b` [n, k]."""
     (m, k), n = a.shape, b.shape[0]
     if graph_of(a).style.prefers_loops:
-        return mapped(multiply, a, rearranged(b, np.transpose)) if k == 1 else _dense(a, b)
+        return mapped(multiply, a, rearranged(b, np.transpose)) if k == 1 else dense_product(a, b)
     if k == 1 or m * n * k <= MOST_UNROLLED_PRODUCTS:
         return unrolled_product(a, b)
     zeros = _zeros(a), _zeros(b)
@@ -76,7 +76,7 @@ def _product(a: Value, b: Value) -> Value:
         is_sparse[:] = False
     parts = [
         f(*(rearranged(x, operator.itemgetter(np.s_[:, terms])) for x in (a, b)))
-        for f, terms in ((_dense, ~is_sparse), (_sparse, is_sparse))
+        for f, terms in ((dense_product, ~is_sparse), (_sparse, is_sparse))
         if terms.any()
     ]
     return parts[0] if len(parts) == 1 else each(add, *parts)
@@ -131,12 +131,13 @@ def _sparse(a: Value, b: Value) -> Value:
     return from_nodes(results, (len(a), len(b)))
 
 
-def _dense(a: Value, b: Value) -> Value:
+def dense_product(a: Value, b: Value) -> Value:
+    """The product [m, n] of `a` [m, k] and the transpose of `b` [n, k], with every term."""
     (m, k), n = a.shape, b.shape[0]
     if m * n * k <= (_MOST_AMONG_LOOPS if graph_of(a).style.prefers_loops else MOST_UNROLLED_PRODUCTS):
         return unrolled_product(a, b)
     if n < m:
-        return rearranged(_dense(b, a), np.transpose)
+        return rearranged(dense_product(b, a), np.transpose)
     left = strided(a)
     # Square blocks need the fewest loads, but leave the result out of order, so it may be copied.
     tallest = _TALLEST_BLOCK if m * n <= LARGEST_UNROLLED else 1
