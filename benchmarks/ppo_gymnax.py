@@ -57,6 +57,7 @@ def build_jaxes(work: Work, **more: Any) -> Any:
         unroll=work.unroll,
         epochs=EPOCHS,
         minibatches=MINIBATCHES,
+        tuned=False,
         normalize_obs=False,
         normalize_rewards=False,
         **more,

@@ -51,6 +51,26 @@ def test_what_only_the_last_iteration_needs_is_computed_after_the_loop():
     assert_fuses(f, normal(5))
 
 
+def newton(x, matrix, returned):
+    """Steps towards a fixed point, each along a direction that the step before has prepared."""
+
+    def step(now):
+        count, x, direction = now
+        x = x + direction
+        return count + 1, x, (jnp.tanh(matrix @ x) - x) / jnp.sqrt(2 + x @ x)
+
+    last = lax.while_loop(lambda now: (now[0] < 6) & (now[1][0] < 0.5), step, (0, x, -x / 2))
+    return last[:returned]
+
+
+@pytest.mark.parametrize(("returned", "depth"), [(2, 2), (3, 1)])
+def test_what_only_the_next_iteration_needs_is_in_a_branch(returned, depth):
+    f, args = lambda *args: newton(*args, returned), (normal(40, 16), normal(40, 16, 16) / 4)
+    assert depths(live_nodes(f, *(x[0] for x in args)), "sqrt") == [depth]
+    assert len(set(jax.vmap(f)(*args)[0].tolist())) > 3
+    assert_fuses(f, *args, atol=1e-5)
+
+
 def test_a_costly_branch_is_not_hoisted():
     def f(x, flag):
         return lax.cond(flag, lambda: jnp.sqrt(jnp.arcsinh(jnp.tan(x))), lambda: x)

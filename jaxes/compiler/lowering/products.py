@@ -134,7 +134,9 @@ def _sparse(a: Value, b: Value) -> Value:
 def dense_product(a: Value, b: Value) -> Value:
     """The product [m, n] of `a` [m, k] and the transpose of `b` [n, k], with every term."""
     (m, k), n = a.shape, b.shape[0]
-    if m * n * k <= (_MOST_AMONG_LOOPS if graph_of(a).style.prefers_loops else MOST_UNROLLED_PRODUCTS):
+    if m * n * k <= (
+        _MOST_AMONG_LOOPS if graph_of(a).style.prefers_loops else MOST_UNROLLED_PRODUCTS
+    ):
         return unrolled_product(a, b)
     if n < m:
         return rearranged(dense_product(b, a), np.transpose)

@@ -6,7 +6,8 @@ from jaxes.compiler.ir import Collection, Graph, Loop, Node, Program, closure
 from jaxes.compiler.passes.liveness import Live, needs
 from jaxes.compiler.simplify import simplify
 
-_LEAST_DEFERRED = 300  # operations; fewer are not worth a branch
+# The operations that a branch must skip to be worth its test, and the choice of each of its values.
+_BRANCH, _VALUE_OF_A_BRANCH = 200, 20
 
 
 def tighten_loops(program: Program) -> tuple[Program, Live]:
@@ -84,9 +85,9 @@ class Rebuild:
             for step in live.order[loop]
             if (step if isinstance(step, Node) else live.exits[step][0]) not in needed
         }
-        is_guarded = lambda step: isinstance(step, Loop) and step.is_branch  # noqa: E731
-        cost = sum(live.cost_of(step) for step in steps if not is_guarded(step))
-        return steps if cost >= _LEAST_DEFERRED else set()
+        cost = sum(live.cost_of(x) for x in steps if isinstance(x, Node) or not x.is_branch)
+        values = sum(loop.following[i] not in needed for i in live.carried[loop])
+        return steps if cost >= _BRANCH + _VALUE_OF_A_BRANCH * values else set()
 
     def all(self, nodes: Iterable[Node]) -> list[Node]:
         return [self.new[node] for node in nodes]

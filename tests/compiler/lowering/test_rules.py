@@ -447,6 +447,21 @@ def test_top_k_ranks_a_nan_by_the_sign_that_xla_gives_it(f):
     assert_fuses(lambda x: lax.top_k(f(x), 3)[1], x)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.uint8])
+def test_top_k_of_a_long_row_keeps_the_order_of_equals(dtype):
+    values = edge_values(dtype)
+    x = values[integers(0, len(values), 20, 2, 40)]
+    x[0], x[1] = np.nanmin(values), np.nanmax(values)
+    assert_fuses(lambda x: lax.top_k(x, 30), x)
+
+
+def test_a_large_matrix_is_factorised_in_panels():
+    a = normal(9, 27, 27)
+    definite = a @ a.swapaxes(1, 2) + 9 * np.eye(27, dtype=np.float32)
+    definite[0, 20, 20] = -1
+    assert_fuses(jnp.linalg.cholesky, definite, atol=1e-5)
+
+
 def test_an_unknown_parameter_is_refused():
     closed = jax.make_jaxpr(lambda x: lax.sin(x))(1.0)
     closed.eqns[0].params["in_degrees"] = True
