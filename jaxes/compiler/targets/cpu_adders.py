@@ -15,6 +15,7 @@ from jaxes.compiler.targets.cpu_tile import Tile
 from jaxes.compiler.writer import Writer
 
 _TRANSPOSING = 6  # an element, counted in multiply-adds
+_MOST_SPARE_ROWS = 32  # that fill up the last panel or block
 _FLOATS_IN_A_LINE = 16  # of the cache
 
 
@@ -152,7 +153,10 @@ class ProductAdder(Adder):
         self._blocks = -(-len(self._rows.rows) // tallest)
         self._height = -(-len(self._rows.rows) // self._blocks)
         self._terms = len(left.terms)
-        self._panel = tile.reserve(F32, self._terms * self.lanes * self._width)
+        # It lies after the tile's results, so spare rows that run past them stay within it.
+        self._panel = tile.reserve(
+            F32, self.lanes * max(self._terms * self._width, _MOST_SPARE_ROWS)
+        )
         self.size = self._panels * self._blocks * self._height * self._width
 
     def unpack(self, totals: jax.Array) -> jax.Array:
@@ -173,10 +177,10 @@ class ProductAdder(Adder):
 
     def _pointers(self, factor: Factor, group: str, count: int) -> list[str]:
         """To the rows in a group of `count`. Those past the last give totals that nothing reads."""
-        rows, first = factor.rows, self.let(f"mul nsw i64 {group}, {count}")
-        if np.array_equal(rows, np.arange(len(rows))):
-            rows = np.arange(len(rows) + count)  # the panel follows, so this is still scratch
-        rows = np.pad(rows, (0, -len(rows) % count * (rows is factor.rows)))
+        rows = np.pad(factor.rows, (0, _MOST_SPARE_ROWS))
+        if np.array_equal(factor.rows, np.arange(len(factor.rows))):
+            rows = np.arange(len(rows))  # so that one pointer serves the group
+        first = self.let(f"mul nsw i64 {group}, {count}")
         numbers = (self.let(f"add nsw i64 {first}, {more}") for more in range(count))
         return [self.at(self.result(factor), (self.lanes, self.look_up(rows, n))) for n in numbers]
 
