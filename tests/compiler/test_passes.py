@@ -59,7 +59,7 @@ def newton(x, matrix, returned):
         x = x + direction
         return count + 1, x, (jnp.tanh(matrix @ x) - x) / jnp.sqrt(2 + x @ x)
 
-    last = lax.while_loop(lambda now: (now[0] < 6) & (now[1][0] < 0.5), step, (0, x, -x / 2))
+    last = lax.while_loop(lambda now: (now[0] < 6) & (now[1] @ now[1] > 2), step, (0, x, -x / 2))
     return last[:returned]
 
 
