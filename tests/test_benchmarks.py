@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from benchmarks import engines, es, gpu, plain, report
+import jaxes
+from benchmarks import engines, es, gpu, plain, report, scores
 from benchmarks.__main__ import SUITES
 from benchmarks.harness import Comparison, Contender, measure
 from jaxes.envs import env_names
@@ -15,6 +16,16 @@ from jaxes.envs import env_names
 def test_no_episode_ends_early(name):
     steps, _ = next(es.with_jaxes(es.Work(name, es.ENDLESS[name], (4,), 32, 1, 500), "fused"))
     assert steps == 32 * 500
+
+
+def test_a_row_of_scores_has_the_median_and_the_worst_of_unseen_seeds(tmp_path, monkeypatch):
+    small = {"population": 2, "max_steps": 3, "hidden": (), "iterations": 1, "engine": "vmap"}
+    monkeypatch.setattr(jaxes, "sweep", functools.partial(jaxes.sweep, **small), raising=False)
+    row = scores.Row("Pendulum-v1", "openai-es", seeds=3)
+    score = scores.measure(row, tmp_path)
+    assert list(score.seed_means) == [1001, 1002, 1003]
+    worst, median, _ = sorted(score.seed_means.values())
+    assert f"| `openai-es` | 3 | {median:.1f} | {worst:.1f} |" in scores.line(row, score)
 
 
 def test_the_peers_run():

@@ -17,7 +17,7 @@ from jaxes.storage.arrays import to_arrays
 from jaxes.storage.config import Config
 from jaxes.storage.folder import PathLike, RunFolder
 from jaxes.training.configure import tuned_loop
-from jaxes.training.from_config import as_stored, build_algorithm, describe
+from jaxes.training.from_config import as_started_from, as_stored, build_algorithm, describe
 from jaxes.training.loading import best_agent, to_agent
 from jaxes.training.loop import Loop
 from jaxes.training.multiprocess import SharedPrograms, in_every_process
@@ -83,7 +83,8 @@ def train_seeds(
     elif init_from is not None:
         origin = _origin(init_from)
         source = str(origin.path.resolve())
-        algo = _in_format(algo, from_leader(lambda: origin.config.policy_format))
+        stored = Config.from_values(from_leader(lambda: origin.config.values()))
+        algo = _in_format(as_started_from(algo, stored), stored.policy_format)
 
     def lead() -> list[Result]:
         agent, config = _starting_agent(algo, init_from), describe(algo, loop, source, sources)

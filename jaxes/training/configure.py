@@ -12,7 +12,7 @@ from jaxes.storage.config import Config, parse_values
 from jaxes.storage.folder import RunFolder
 
 # An agent needs the network and the inputs that it was trained with.
-_INHERITED = {"policy", *NETWORK_FIELDS, "normalize_obs", "policy_obs", "policy_format"}
+INHERITED = {"policy", *NETWORK_FIELDS, "normalize_obs", "policy_obs", "policy_format"}
 
 
 def check_given(values: Mapping[str, Any], typed: Collection[str] = ()) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def check_given(values: Mapping[str, Any], typed: Collection[str] = ()) -> dict[
         origin.setup.check_given({"policy"} - set(given), "pass it again")
         source = origin.values()
         known = {field.name for field in (*fields(Setup), *fields(settings))}
-        given = {name: source[name] for name in known & _INHERITED & set(source)} | given
+        given = {name: source[name] for name in known & INHERITED & set(source)} | given
     config = Config.from_parsed(given)
     config.setup.check_buildable(typed)
     settings(**config.algorithm)

@@ -18,6 +18,7 @@ from jaxes.settings import sources
 from jaxes.settings.run import NETWORK_FIELDS, LoopSettings, Setup
 from jaxes.settings.values import guess, is_storable, storable
 from jaxes.storage.config import Config
+from jaxes.training.configure import INHERITED
 
 _FLAX_OR_FITTED = {"parent", "name", "outputs"}
 
@@ -66,10 +67,22 @@ def build_algorithm(
 
 def as_stored(algo: Algorithm, stored: Config) -> Algorithm:
     """`algo` with a stored run's values for all that the user left out, whatever is tuned today."""
-    choices, setup = choices_of(algo), stored.setup
-    if choices is None or setup.algo != algo.name.lower():
+    if choices_of(algo) is None or stored.setup.algo != algo.name.lower():
         return algo
-    had = vars(type(algo.settings)(**stored.algorithm)) | {"max_steps": setup.max_steps}
+    had = vars(type(algo.settings)(**stored.algorithm)) | {"max_steps": stored.setup.max_steps}
+    return _where_left_out(algo, stored.setup, had)
+
+
+def as_started_from(algo: Algorithm, origin: Config) -> Algorithm:
+    """`algo` with the network and inputs of the run `origin`, where the user left them out."""
+    had = {name: value for name, value in origin.algorithm.items() if name in INHERITED}
+    return _where_left_out(algo, origin.setup, had)
+
+
+def _where_left_out(algo: Algorithm, setup: Setup, had: Mapping[str, Any]) -> Algorithm:
+    """`algo` with `setup`'s network and the settings `had`, but for those that the user chose."""
+    if (choices := choices_of(algo)) is None:
+        return algo
     has = vars(algo.settings) | {"max_steps": algo.env.max_steps}
     changes = {k: v for k, v in had.items() if k not in choices.facts and v != has[k]}
     is_ours = not choices.has_network and "policy" not in setup.custom

@@ -20,7 +20,7 @@ from jaxes.storage import sweeps
 from jaxes.storage.config import Config
 from jaxes.storage.folder import PathLike, RunFolder
 from jaxes.training.configure import check_given, tuned_loop, with_tuned
-from jaxes.training.from_config import build_algorithm, describe
+from jaxes.training.from_config import as_started_from, build_algorithm, describe
 from jaxes.training.sweeping import Point, Recipe, check_unchanged, plan_jobs, run_jobs
 from jaxes.training.watchers import Callback
 
@@ -124,8 +124,11 @@ class _FromObjects:
 
     def build(self, point: Mapping[str, Any]) -> Algorithm:
         given = at_point(self.settings, point)
-        for name in (*vars(LoopSettings()), "init_from", "x64"):
-            given.pop(name, None)
+        origin, others = given.get("init_from"), {*vars(LoopSettings()), "init_from", "x64"}
+        algo = self._algorithm({k: v for k, v in given.items() if k not in others})
+        return algo if origin is None else as_started_from(algo, RunFolder(origin).config)
+
+    def _algorithm(self, given: dict[str, Any]) -> Algorithm:
         if hasattr(self.source, "rebuild"):
             return self.source.rebuild(**given)
         env = make_env(self.source, **given.pop("env_args", {}))

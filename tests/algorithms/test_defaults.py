@@ -5,8 +5,9 @@ import optax
 import pytest
 
 import jaxes
+from jaxes.storage.folder import RunFolder
 from jaxes.training.configure import tuned_loop, with_tuned
-from jaxes.training.from_config import build_algorithm, describe
+from jaxes.training.from_config import as_started_from, build_algorithm, describe
 
 
 def build(env, algo, policy=None, **given):
@@ -56,3 +57,6 @@ def test_a_run_of_your_own_objects_resumes_with_its_settings_whatever_is_tuned_n
     new = build(env, "openai-es", population=4)
     assert new.settings != old.settings and new.policy.size != old.policy.size
     assert jaxes.resume(tmp_path, new, iterations=2, progress=False).env_steps == 2 * 4 * 3
+    # A new run from its agent takes over the network, as the command's does, and no more.
+    started = as_started_from(new, RunFolder(tmp_path).config)
+    assert (started.policy.module, started.settings) == (old.policy.module, new.settings)
