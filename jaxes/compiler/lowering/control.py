@@ -11,10 +11,21 @@ import numpy as np
 from jaxes.compiler.failure import FuseError
 from jaxes.compiler.ir import Collection, Node
 from jaxes.compiler.lowering.interpreter import Site, rule
-from jaxes.compiler.lowering.values import Stored, Value, flatten, from_nodes, strided, unflatten
+from jaxes.compiler.lowering.maps import is_map
+from jaxes.compiler.lowering.values import (
+    Stored,
+    Value,
+    elements,
+    flatten,
+    from_nodes,
+    rearranged,
+    strided,
+    unflatten,
+)
 
 # A branch with fewer nodes than this is cheaper to compute always than to test for.
 _CHEAP_BRANCH = 48
+_MOST_UNROLLED_TRIPS, _LARGEST_UNROLLED_BODY = 16, 1000  # the second is in equations
 
 
 @rule("jit", "remat2", takes_stored=True)
@@ -42,6 +53,9 @@ def _scan(
     empty = [np.empty(aval.shape, object) for aval in stacked if not math.prod(aval.shape)]
     if length == 0:
         return [*first, *empty]
+    is_short = length <= _MOST_UNROLLED_TRIPS and len(jaxpr.eqns) <= _LARGEST_UNROLLED_BODY
+    if is_short and any(map(is_map, site.outputs[:carry_count])):
+        return _unrolled_scan(site, jaxpr, consts, list(first), xs, length, -1 if reverse else 1)
     sources = [strided(x) if math.prod(x.shape) else None for x in xs]
 
     def body(count: Node, carries: list[Node]) -> tuple[list[Node], list[Collection]]:
@@ -60,6 +74,19 @@ def _scan(
         for aval in stacked
     ]
     return [*unflatten(last, first), *ys]
+
+
+def _unrolled_scan(
+    site: Site, jaxpr: Any, consts: Any, carries: list[Value], xs: Any, length: int, order: int
+) -> list[Value]:
+    """For a scan that carries a map, of which a loop would copy every cell on every trip."""
+    ys = []
+    for time in range(length)[::order]:
+        slices = [rearranged(x, operator.itemgetter((time, ...))) for x in xs]
+        outputs = site.call(jaxpr, [*consts, *carries, *slices])
+        carries = outputs[: len(carries)]
+        ys.append([elements(y) for y in outputs[len(carries) :]])
+    return [*carries, *map(np.stack, zip(*ys[::order], strict=True))]
 
 
 def _slice_at(time: Node, shape: Sequence[int], source: Any) -> Value:

@@ -9,6 +9,7 @@ from jax.lax import GatherScatterMode
 
 from jaxes.compiler.ir import BOOL
 from jaxes.compiler.lowering.interpreter import Site, rule
+from jaxes.compiler.lowering.maps import is_map, with_cell
 from jaxes.compiler.lowering.values import Value, elements, flatten, from_nodes, sliced
 from jaxes.compiler.lowering.windows import Merge, Window, Write, place_window, reader, written
 from jaxes.trees import is_key
@@ -90,28 +91,31 @@ def _gather(
 def _scatter(
     merge: Merge,
     site: Site,
-    x: np.ndarray,
-    indices: np.ndarray,
-    updates: np.ndarray,
+    x: Value,
+    indices: Value,
+    updates: Value,
     *,
     dimension_numbers: Any,
     update_jaxpr: Any,
     mode: Any,
 ) -> Value:
+    indices, updates, rank = elements(indices), elements(updates), len(x.shape)
     if merge is None and update_jaxpr is not None:
         merge = lambda old, new: site.combiner(update_jaxpr)([old], [new])[0]  # noqa: E731
     elif merge is not None and site.dtype == BOOL:
         merge = "and" if merge in ("mul", "min") else "or"
-    layout, sizes = _Layout(*dimension_numbers), [1] * x.ndim
-    for axis, source in zip(layout.kept_axes(x.ndim), layout.window_axes, strict=True):
+    layout, sizes = _Layout(*dimension_numbers), [1] * rank
+    for axis, source in zip(layout.kept_axes(rank), layout.window_axes, strict=True):
         sizes[axis] = updates.shape[source]
     writes = [
         Write(window.anywhere() if mode == GatherScatterMode.CLIP else window, within, updates[at])
         for at, window, within in layout.walk(site, updates.shape, x.shape, sizes, indices)
     ]
-    return written(x, writes, sizes, merge)
+    if is_map(site.outputs[0]) and len(writes) == 1 and merge is None:
+        return with_cell(x, writes[0].place(x.shape), writes[0].value)
+    return written(elements(x), writes, sizes, merge)
 
 
-rule("scatter", ignores="update_consts")(functools.partial(_scatter, None))
+rule("scatter", takes_stored=True, ignores="update_consts")(functools.partial(_scatter, None))
 for _merge in ("add", "sub", "mul", "min", "max"):
     rule(f"scatter-{_merge}", ignores="update_consts")(functools.partial(_scatter, _merge))

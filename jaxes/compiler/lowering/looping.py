@@ -92,7 +92,7 @@ def mapped(f: Callable[..., Node], *values: Value) -> Value:
     if size <= _WIDEST_UNROLLED:
         return each(f, *values)
     graph = graph_of(values[0])
-    if size <= LARGEST_UNROLLED and not graph.style.prefers_loops:
+    if size < LARGEST_UNROLLED and not graph.style.prefers_loops:
         return each(f, *values)
     widen = functools.partial(np.broadcast_to, shape=shape)
     return Pending(graph, f, [x if x.shape == shape else rearranged(x, widen) for x in values])

@@ -15,6 +15,7 @@ from jaxes.compiler.ir import BOOL, Node
 from jaxes.compiler.lowering.elementwise import add, maximum, minimum, multiply
 from jaxes.compiler.lowering.interpreter import Site, rule
 from jaxes.compiler.lowering.looping import LARGEST_BLOCK, LARGEST_UNROLLED, by_blocks
+from jaxes.compiler.lowering.maps import by_rows, has_short_rows, is_map
 from jaxes.compiler.lowering.values import Stored, Value, elements, flatten, from_nodes, rearranged
 
 Combine = Callable[[Node, Node], Node]
@@ -63,6 +64,8 @@ def _enter_reduction(name: str, combine: Combine, identity: Callable[[np.dtype],
     @rule(name, takes_stored=True)
     def _(site: Site, x: Value, *, axes: Any) -> Value:
         nothing = [site.graph.const(identity(site.dtype), site.dtype)]
+        if is_map(site.inputs[0]) and has_short_rows(x) and len(axes) == len(x.shape):
+            x, axes = by_rows(functools.partial(pairwise, combine), x), range(len(axes) - 1)
         return reduced(site, lambda row: pairwise(combine, row or nothing), x, axes)
 
 

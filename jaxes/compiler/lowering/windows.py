@@ -111,6 +111,14 @@ class Write(NamedTuple):
     within: Sequence[int]
     value: Node
 
+    def place(self, shape: Sequence[int]) -> Node:
+        """Its position among the array's elements in order; if it is outside, their number."""
+        corner = self.value.graph.const(0, I32)
+        for index, length in zip(self.window.start, shape, strict=True):
+            corner = corner * length + (0 if index is None else index)
+        offset = int(np.ravel_multi_index(self.within, tuple(shape)))
+        return self.window.inside.choose(corner + offset, math.prod(shape))
+
 
 def written(x: np.ndarray, writes: list[Write], sizes: Sequence[int], merge: Merge) -> Value:
     """`x` after `writes`, in order. Each becomes a select at every place that it could reach."""
@@ -129,12 +137,7 @@ def written(x: np.ndarray, writes: list[Write], sizes: Sequence[int], merge: Mer
 
 def _written_in_memory(x: np.ndarray, writes: list[Write], merge: str | None) -> Value:
     """`written` as a loop of stores. Those that fall outside go to a spare element at the end."""
-    graph, places = writes[0].value.graph, []
-    for window, within, _ in writes:
-        corner, offset = graph.const(0, I32), int(np.ravel_multi_index(within, x.shape))
-        for index, length in zip(window.start, x.shape, strict=True):
-            corner = corner * length + (0 if index is None else index)
-        places.append(window.inside.choose(corner + offset, x.size))
+    graph, places = writes[0].value.graph, [write.place(x.shape) for write in writes]
     targets, values = graph.table(places), graph.table([write.value for write in writes])
 
     def body(i: Node, _: list[Node]) -> tuple[list[Node], list[Collection]]:
