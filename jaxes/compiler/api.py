@@ -79,7 +79,7 @@ def compile_program(closed: Any, style: Style) -> tuple[Program, Live, list[Any]
 
 
 def _compile(platform: str, closed: Any, args: list[Any]) -> list[Any]:
-    style = Style() if platform == "cuda" else Style(min(16, cpu.running_sums(cpu.host())))
+    style = Style() if platform == "cuda" else cpu.style()
     program, live, captured = compile_program(closed, style)
     if platform == "cuda":
         cuda.load(program, live)

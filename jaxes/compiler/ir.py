@@ -192,7 +192,7 @@ class Program:
 
 
 class Style(NamedTuple):
-    """How array operations become scalar ones. It changes their speed, and not their results."""
+    """How array operations become scalar ones. It changes only their speed and rounding."""
 
     # Enough running sums of a matrix product to hide a multiply-add's latency, and few enough to
     # stay in registers.
@@ -200,6 +200,8 @@ class Style(NamedTuple):
     # Whether all but the smallest arrays are worked on by loops. That suits a neural network.
     # Physics is better unrolled, since its constants then fold.
     prefers_loops: bool = False
+    # Independent chains of operations that a loop works on side by side, to hide their latency.
+    chains: int = 1
 
 
 type Body = Callable[[list[Node]], tuple[list[Node], list[Collection]]]

@@ -7,7 +7,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from jaxes.compiler.ir import Collection, Graph, Node
-from jaxes.compiler.lowering.values import Stored, Value, each, elements, rearranged, strided
+from jaxes.compiler.lowering.values import (
+    Stored,
+    Value,
+    as_stored,
+    each,
+    elements,
+    evenly_spaced,
+    from_nodes,
+    rearranged,
+    strided,
+)
 
 LARGEST_UNROLLED = 4096
 LARGEST_BLOCK = 256
@@ -47,6 +57,9 @@ def blockwise(f: Callable[..., list[Node]], *values: Value) -> Node:
     """`by_blocks`, with the largest blocks that are worth unrolling."""
     shape, most = values[0].shape, largest_block(graph_of(values[0]))
     leading = min(k for k in range(len(shape) + 1) if math.prod(shape[k:]) <= most)
+    if leading == len(shape) and shape[-1] % (chains := graph_of(values[0]).style.chains) == 0:
+        split = functools.partial(np.reshape, shape=(*shape[:-1], -1, chains))
+        values = tuple(rearranged(value, split) for value in values)
     return by_blocks(f, values, leading)
 
 
@@ -111,14 +124,27 @@ def each_in_loop(f: Callable[..., Sequence[Node]], outputs: int, *values: Value)
         if outputs == 1:
             return [each(lambda *args: f(*args)[0], *arrays)]
         return each(lambda *args: tuple(f(*args)), *arrays, outputs=outputs)
-    sources = [
-        array.flat[0] if all(x is array.flat[0] for x in array.flat) else strided(array.ravel())
-        for array in arrays
-    ]
+    graph, readers = arrays[0].flat[0].graph, [_reader(array.ravel()) for array in arrays]
+    chains = graph.style.chains
 
-    def body(i: Node, _: list[Node]) -> tuple[list[Node], list[Collection]]:
-        results = f(*(x if isinstance(x, Node) else x.read([i], [0]) for x in sources))
-        return [], [Collection(size, i, [result]) for result in results]
+    def body(count: Node, _: list[Node]) -> tuple[list[Node], list[Collection]]:
+        # The last block overlaps the one before it, rather than running past the end.
+        start = count if chains == 1 else (count * chains).apply("min", size - chains)
+        results = [f(*(read(start, more) for read in readers)) for more in range(chains)]
+        return [], [Collection(size, start, list(nodes)) for nodes in zip(*results, strict=True)]
 
-    _, collected = arrays[0].flat[0].graph.repeat(size, [], body)
+    _, collected = graph.repeat(-(-size // chains), [], body)
     return [Stored.whole(array, shape) for array in collected]
+
+
+def _reader(row: np.ndarray) -> Callable[[Node, int], Node]:
+    """A function that gives element `start + more` of `row`, inside a loop."""
+    if all(x is row[0] for x in row):
+        return lambda start, more: row[0]
+    if all(x.op == "add" for x in row):  # a layer's bias is better added in the loop
+        terms = [as_stored(from_nodes((x.args[k] for x in row), row.shape)) for k in range(2)]
+        a, b = (term and evenly_spaced(term) for term in terms)
+        if a and b:
+            return lambda start, more: a.read([start], [more]) + b.read([start], [more])
+    source = strided(row)
+    return lambda start, more: source.read([start], [more])

@@ -158,18 +158,27 @@ def looped_product(
     (n, k), right = b.shape, strided(b)
     graph, down = right.array.graph, -(-m // height)
     across, width = _even_parts(n, graph.style.sums_at_once // height)
+    size = height * width
+    # A few sums would each wait for their own last term, so they are split.
+    most = min(graph.style.chains, graph.style.sums_at_once // size)
+    chains = max(count for count in range(1, most + 1) if k % count == 0)
 
     def block(number: Node, _: list[Node]) -> tuple[list[Node], list[Collection]]:
         # The last block overlaps the one before it, rather than running past the end.
         row = (number / across * height).apply("min", m - height)
         column = (number.apply("rem", across) * width).apply("min", n - width)
 
-        def accumulate(i: Node, sums: list[Node]) -> tuple[list[Node], list[Collection]]:
+        def products(i: Node) -> list[Node]:
             ys = [right.read([column, i], [j, 0]) for j in range(width)]
-            terms = (multiply(x, y) for x in left(row, i) for y in ys)
+            return [multiply(x, y) for x in left(row, i) for y in ys]
+
+        def accumulate(i: Node, sums: list[Node]) -> tuple[list[Node], list[Collection]]:
+            terms = (x for chain in range(chains) for x in products(i * chains + chain))
             return list(map(add, sums, terms)), []
 
-        sums, _ = graph.repeat(k, [graph.const(0, right.array.dtype)] * height * width, accumulate)
+        zeros = [graph.const(0, right.array.dtype)] * (chains * size)
+        parts, _ = graph.repeat(k // chains, zeros, accumulate)
+        sums = [functools.reduce(add, parts[place::size]) for place in range(size)]
         start = row * n + column if height == 1 else number * len(sums)
         return [], [Collection(m * n if height == 1 else down * across * len(sums), start, sums)]
 

@@ -132,7 +132,7 @@ def strided(value: Value) -> Strided:
     if isinstance(value, Vast):
         strides = (math.prod(value.shape[axis + 1 :]) for axis in range(len(value.shape)))
         return Strided(value.array, 0, tuple(strides))
-    stored = value if isinstance(value, Stored) else _as_stored(value)
+    stored = value if isinstance(value, Stored) else as_stored(value)
     if stored is not None and (found := evenly_spaced(stored)) is not None:
         return found
     # An axis that only repeats its values is stored once.
@@ -145,7 +145,7 @@ def strided(value: Value) -> Strided:
     return packed
 
 
-def _as_stored(value: np.ndarray) -> Stored | None:
+def as_stored(value: np.ndarray) -> Stored | None:
     source = value.flat[0].args[:1]
     if all(x.op == "load" and len(x.args) == 1 and x.args[0] is source[0] for x in value.flat):
         return Stored(source[0], np.reshape([x.attr for x in value.flat], value.shape))

@@ -3,7 +3,7 @@
 from jaxes.compiler.ir import Program
 from jaxes.compiler.passes.liveness import Live
 from jaxes.compiler.passes.loops import tighten_loops
-from jaxes.compiler.passes.schedule import depth_first
+from jaxes.compiler.passes.schedule import breadth_first, depth_first
 from jaxes.compiler.passes.variation import varying_nodes
 from jaxes.compiler.passes.zeros import drop_zero_products
 

@@ -1,4 +1,4 @@
-"""An order of computing that keeps few values alive at once."""
+"""Orders of computing: one that keeps few values alive at once, and one that hides latency."""
 
 import itertools
 from collections.abc import Iterator
@@ -26,3 +26,11 @@ def depth_first(steps: list[Node | Loop]) -> Iterator[Node | Loop]:
             if step in waiting:
                 del waiting[step]
                 yield step
+
+
+def breadth_first(steps: list[Node]) -> list[Node]:
+    """`steps`, reordered so that independent chains of operations advance together."""
+    depths: dict[Node, int] = {}
+    for step in steps:
+        depths[step] = 1 + max((depths.get(arg, 0) for arg in step.args), default=0)
+    return sorted(steps, key=depths.__getitem__)

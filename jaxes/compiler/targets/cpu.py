@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxes.compiler.grid import Grid
-from jaxes.compiler.ir import Program
+from jaxes.compiler.ir import Program, Style
 from jaxes.compiler.passes import Live
 from jaxes.compiler.targets.cpu_copies import copiers
 from jaxes.compiler.targets.cpu_tile import ALIGNMENT, Tile
@@ -32,6 +32,10 @@ def vector_lanes(machine: Machine) -> int:
 def running_sums(machine: Machine) -> int:
     """How many vector registers can hold sums, beside those for a multiply-add's operands."""
     return 12 if machine.triple.startswith("x86") and vector_lanes(machine) < 16 else 24
+
+
+def style() -> Style:
+    return Style(sums_at_once=min(16, running_sums(host())), chains=4)
 
 
 class Job(NamedTuple):

@@ -39,7 +39,7 @@ def tile_lanes() -> int:
 
 
 def style() -> Style:
-    return Style(sums_at_once=cpu.running_sums(cpu.host()) // 2, prefers_loops=True)
+    return Style(sums_at_once=cpu.running_sums(cpu.host()) // 2, prefers_loops=True, chains=2)
 
 
 def launch(

@@ -7,7 +7,7 @@ import numpy as np
 from jaxes.compiler.emitter import Emitter
 from jaxes.compiler.instructions import type_name
 from jaxes.compiler.ir import BOOL, Loop, Node, Program
-from jaxes.compiler.passes import Live, depth_first
+from jaxes.compiler.passes import Live, breadth_first, depth_first
 from jaxes.compiler.passes.liveness import trips
 
 ALIGNMENT = 64
@@ -16,6 +16,7 @@ _MOST_ITERATIONS_PER_REFILL = 4
 # A longer loop outgrows the core's cache of decoded instructions, and then each spill costs as
 # much as arithmetic. A shorter one gains more from having independent work side by side.
 _MOST_STEPS_KEPT_DECODED = 5000
+_SHORT_LOOP = 600
 
 
 class Tile(Emitter):
@@ -80,6 +81,10 @@ class Tile(Emitter):
 
     def steps(self, scope: Loop) -> Iterable[Node | Loop]:
         steps = self.live.order[scope]
+        # A loop with only its test and its count to carry maps a function over an array.
+        is_a_map = scope.trips and len(self.live.carried[scope]) == 2 and len(steps) < _SHORT_LOOP
+        if is_a_map and not self.live.loops_in(scope):
+            return breadth_first([step for step in steps if isinstance(step, Node)])
         return depth_first(steps) if len(steps) > _MOST_STEPS_KEPT_DECODED else steps
 
     def starting_lanes(self, loop: Loop) -> str | None:
