@@ -21,7 +21,7 @@ def with_jax(factored: bool, block: int) -> Iterator[tuple[float, None]]:
     key, start = jax.random.key(0), jnp.ones(WEIGHTS)
     if factored:
         search = build_evosax(
-            "cma-es", CMA_ES, WEIGHTS, ESSettings(POPULATION), lambda _: SIGMA, None
+            "cma-es", CMA_ES, WEIGHTS, ESSettings(population=POPULATION), lambda _: SIGMA, None
         )
         state = search.init(key, start)
     else:

@@ -11,6 +11,7 @@ from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, PartitionSpec
 
 import jaxes
+from jaxes.algorithms.es import openai_es
 
 ITERATIONS = 4
 POLICY = {"hidden": (3,)}
@@ -82,6 +83,7 @@ def in_the_users_own_map():
 
 if __name__ == "__main__":
     jaxes.join_cluster()
+    openai_es._LEAST_NOISE_TO_DIVIDE = 15  # of four devices' jobs, only the first divides its noise
     results = {name: stepped(job()) for name, job in JOBS.items()}
     if jax.process_count() == 1:
         results |= in_the_users_own_map()

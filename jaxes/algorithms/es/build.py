@@ -1,5 +1,6 @@
 """`jaxes.es`: from the user's arguments to a generation."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,7 @@ from jaxes.algorithms.es.assembly import make_strategy, refuse_unused
 from jaxes.algorithms.es.catalogue import find_strategy, strategy_names
 from jaxes.algorithms.es.footprint import check_episodes_fit
 from jaxes.algorithms.es.generation import ES
+from jaxes.algorithms.es.openai_es import OpenAIES
 from jaxes.algorithms.es.reference import RandomPlay, Recorder
 from jaxes.errors import JaxesError, check_names
 from jaxes.policies import Policy
@@ -104,6 +106,8 @@ def es(
         es, env, policy=policy, strategy=strategy, tuned=tuned, **placement, **settings
     )
     devices = choose_devices(env, mesh, axis_name)
+    if isinstance(search, OpenAIES):
+        search = dataclasses.replace(search, devices=devices)
     parts = (fitted, search, evaluator, random_play, objective, devices)
     return ES(name, chosen, tuple(custom), *parts, rebuild, choices)
 

@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,9 +7,11 @@ import optax
 import pytest
 import scipy.stats
 
+from jaxes.algorithms.es import openai_es
 from jaxes.algorithms.es.noise import normal_rows
 from jaxes.algorithms.es.openai_es import OpenAIES
 from jaxes.rollouts import memory
+from jaxes.sharding.devices import Devices
 from tests.algorithms.es.probes import KEY, generation, quick_climb, search_of
 
 START = jnp.array([1.0, -2.0, 0.5])
@@ -118,3 +122,22 @@ def test_any_optax_optimizer_finds_the_top(optimizer):
     search = search_of("openai-es", 3, population=32, optimizer=optimizer)
     state, _ = quick_climb(search, lambda x: -(x * x).sum(), START, 80)
     assert np.abs(state.mean).max() < 0.2
+
+
+@pytest.mark.parametrize(("devices", "held"), [(2, 99), (3, 99), (5, 99), (16, 99), (3, 2)])
+def test_devices_that_each_draw_their_share_make_the_update_of_one(monkeypatch, devices, held):
+    alone, (members, fitness) = first_generation(unshaped(22), jnp.sum)
+    monkeypatch.setattr(openai_es, "_LEAST_NOISE_TO_DIVIDE", 1)
+    monkeypatch.setattr(memory, "rows_that_fit", lambda _: held)
+    search = dataclasses.replace(unshaped(22), devices=Devices("device"))
+    ask_key, tell_key = jax.random.split(KEY)
+
+    def on_one_device():
+        population, state = search.ask(ask_key, search.init(KEY, START))
+        assert len(population.drawn(slice(None))) <= 11 // devices + 1
+        share = jnp.minimum(search.devices.share(22), 21)
+        return population.weights(share), search.tell(tell_key, state, population, fitness).mean
+
+    played, means = jax.jit(jax.vmap(on_one_device, axis_name="device", axis_size=devices))()
+    np.testing.assert_allclose(played.reshape(-1, 3)[:22], members, atol=1e-6)
+    np.testing.assert_allclose(means, np.tile(alone.mean, (devices, 1)), atol=1e-5)
