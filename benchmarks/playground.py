@@ -1,46 +1,54 @@
-"""The engine and speed of each Playground task: `python -m benchmarks.playground [TASK ...]`."""
+"""The engine and speed of each Playground task: `python -m benchmarks.playground [TASK ...]`.
 
+Each task gets a process of its own with empty caches, on one core. Times are that core's, so that
+the hour which all of them take need not be a quiet one. It needs Linux.
+"""
+
+import os
+import resource
+import statistics
 import subprocess
 import sys
+import tempfile
 import time
 
-PATIENCE = 180  # seconds for each task
+PATIENCE = 150  # seconds for each task
 
 
 def row(task: str) -> str:
-    """The engine, live steps a second, and seconds to the end of the first generation."""
-    started = time.perf_counter()
+    """What the kernel holds, live steps a second, and seconds to the first generation's end."""
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    resource.setrlimit(resource.RLIMIT_CPU, (PATIENCE, PATIENCE))
     import jax
 
     import jaxes
 
     try:
-        algo = jaxes.es(
-            f"playground:{task}", jaxes.MLP(hidden=(32,)), population=64, max_steps=100, tuned=False
-        )
+        policy = jaxes.MLP(hidden=(32,))
+        algo = jaxes.es(f"playground:{task}", policy, population=16, max_steps=100, tuned=False)
     except jaxes.JaxesError as error:
         return f"| {task} | refused: {error} | | |"
     state, step = jax.jit(algo.init)(jax.random.key(0)), jax.jit(algo.step)
     steps = step(state)[1]["env_steps"].item()
-    first, times = time.perf_counter() - started, []
-    while sum(times) < 1:
-        before = time.perf_counter()
+    first, times = time.process_time(), []
+    while sum(times) < 0.5:
+        before = time.process_time()
         jax.block_until_ready(step(state))
-        times.append(time.perf_counter() - before)
-    return f"| {task} | {algo.engine} | {float(f'{steps / min(times):.2g}'):,.0f} | {first:.0f} |"
+        times.append(time.process_time() - before)
+    speed = float(f"{steps / statistics.median(times):.2g}")
+    return f"| {task} | {algo.engine} | {speed:,.0f} | {first:.0f} |"
 
 
 def main() -> None:
     if len(sys.argv) == 2:
-        print(row(sys.argv[1]))
+        with tempfile.TemporaryDirectory() as os.environ["JAXES_CACHE_DIR"]:
+            print(row(sys.argv[1]))
         return
     from jaxes.envs import env_names
 
     for task in sys.argv[1:] or [name.partition(":")[2] for name in env_names(["playground"])]:
-        try:
-            subprocess.run([sys.executable, "-m", __spec__.name, task], timeout=PATIENCE)
-        except subprocess.TimeoutExpired:
-            print(f"| {task} | no generation within {PATIENCE} s | | |", flush=True)
+        if subprocess.call([sys.executable, "-m", __spec__.name, task]):
+            print(f"| {task} | failed, or took over {PATIENCE} s | | |", flush=True)
 
 
 if __name__ == "__main__":

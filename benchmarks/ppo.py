@@ -1,4 +1,4 @@
-"""An iteration of PPO on Ant: jaxes beside brax's own, with the same networks and settings."""
+"""An iteration of PPO on Ant, beside brax's own with the same settings; and on host simulators."""
 
 import functools
 import os
@@ -23,8 +23,6 @@ class Batch(NamedTuple):
 
 
 def with_jaxes(batch: Batch) -> Iterator[tuple[float, None]]:
-    import jax
-
     import jaxes
 
     algo = jaxes.ppo(
@@ -44,6 +42,16 @@ def with_jaxes(batch: Batch) -> Iterator[tuple[float, None]]:
         normalize_rewards=False,
         max_grad_norm=0.0,
     )
+    return iterations_of(algo)
+
+
+def on_the_host(env: str) -> Iterator[tuple[float, None]]:
+    return iterations_of(tuned(env, algo="ppo"))
+
+
+def iterations_of(algo: Any) -> Iterator[tuple[float, None]]:
+    import jax
+
     state, step = jax.jit(algo.init)(jax.random.key(0)), jax.jit(algo.step)
     while True:
         state, metrics = jax.block_until_ready(step(state))
@@ -154,6 +162,10 @@ def comparisons(on_cpu: bool) -> Iterator[Comparison]:
             devices = max(n for n in range(1, cores + 1) if rows % n == 0)
             contenders.append(Contender("brax, a device per core", brax, cpu_devices=devices))
         yield Comparison(f"ppo/{name}", contenders, quick=name == "ant")
+    for name in ("LunarLander-v3", "BipedalWalker-v3"):
+        pooled, plain = (functools.partial(on_the_host, f"{x}:{name}") for x in ("envpool", "gym"))
+        contenders = [Contender("envpool:", pooled, is_peer=False), Contender("gym:", plain)]
+        yield Comparison(f"ppo/host/{name}", contenders)
     contenders = [Contender("jaxes", tuned_jaxes, is_peer=False)]
     if not on_cpu:  # on a CPU, brax would outlast any patience
         published = functools.partial(with_brax, batches["ant-published"], eval_every=5)

@@ -55,7 +55,7 @@ class HostCollector:
         )
         ticket, first = jax.lax.cond(
             outcome.ended.any(),
-            lambda: self._remote.reset(ticket, outcome.ended, seeds_of(keys)),
+            lambda: self._remote.reset(ticket, outcome.ended),
             lambda: (ticket, streams.obs),
         )
         obs = jax.vmap(choose)(outcome.ended, first, streams.obs)

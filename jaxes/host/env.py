@@ -85,6 +85,14 @@ class HostEnv(BaseEnv):
         return dataclasses.replace(self, max_steps=max_steps)
 
 
+def next_seed(seeds: Any) -> Any:
+    """The seed of a stream's next episode. Its simulator can so be made ahead of time.
+
+    This linear congruential generator visits every 31-bit seed before it repeats.
+    """
+    return ((np.int64(1103515245) * seeds + 12345) % 2**31).astype(np.int32)
+
+
 def recorded(args: dict[str, Any]) -> dict[str, Any]:
     """The arguments that a run keeps. `workers` belongs to the machine, and changes no result."""
     return {name: value for name, value in args.items() if name != "workers"}

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib.util
+import time
 from typing import Any
 
 import gymnasium
@@ -18,6 +19,7 @@ from jaxes.host.env import (
     Leaves,
     Stepped,
     missing_extra,
+    next_seed,
     one_line,
     recorded,
 )
@@ -29,6 +31,8 @@ if importlib.util.find_spec("envpool") is None:
 import envpool
 
 _SET_BY_THE_POOL = {"num_envs", "batch_size", "num_threads", "max_num_players", "seed", "env_seed"}
+_EPISODES_AHEAD = 12
+_CHEAP_SECONDS = 1e-3  # to make one simulator
 
 
 def names() -> list[str]:
@@ -72,28 +76,58 @@ def _spec(name: str, /, **args: Any) -> Any:
 
 
 class EnvpoolSimulators:
-    """Slots in envpool's pools. A pool is seeded only when made, so each reset makes one."""
+    """Slots in envpool's pools.
+
+    A simulator is seeded only when its pool is made, and each pool in use costs a call on every
+    step. So slots that follow `next_seed` get one pool for several episodes of them all.
+    """
 
     def __init__(self, name: str, args: dict[str, Any], max_steps: int, **options: Any) -> None:
         self._name, self._args = name, args | options | {"max_episode_steps": max_steps}
         self._pools: dict[int, Any] = {}  # numbered from 1, in the order of their making
         self._places = np.zeros((0, 2), np.int32)  # [slot]: its pool, and its index there
-        self._made = 0
+        self._seeds = np.zeros(0, np.int32)  # [slot]
+        self._unused: dict[
+            tuple[int, int], int
+        ] = {}  # indices in the newest pool, by slot and seed
+        self._made = self._ahead = 0
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> Leaves:
+        missing = max(0, slots.max() + 1 - len(self._places))
+        self._places = np.pad(self._places, ((0, missing), (0, 0)))
+        self._seeds = np.pad(self._seeds, (0, missing))
+        wanted = list(zip(slots.tolist(), seeds.tolist(), strict=True))
+        follows = (next_seed(self._seeds[slots]) == seeds).all()
+        self._seeds[slots] = seeds
+        if not all(episode in self._unused for episode in wanted):
+            self._make_pool(wanted + self._episodes_ahead() * bool(follows))
+        indices = np.array([self._unused.pop(episode) for episode in wanted], np.int32)
+        self._places[slots, 0], self._places[slots, 1] = self._made, indices
+        self._pools = {n: self._pools[n] for n in set(self._places[:, 0].tolist()) - {0}}
+        beat()
+        return self._leaves(self._pools[self._made].reset(indices)[0], self._space)
+
+    def _episodes_ahead(self) -> list[tuple[int, int]]:
+        (slots,), episodes = self._places[:, 0].nonzero(), list[tuple[int, int]]()
+        seeds = self._seeds[slots]
+        for _ in range(self._ahead):
+            seeds = next_seed(seeds)
+            episodes += zip(slots.tolist(), seeds.tolist(), strict=True)
+        return episodes
+
+    def _make_pool(self, episodes: list[tuple[int, int]]) -> None:
+        started, seeds = time.perf_counter(), [seed for _, seed in episodes]
         pool = envpool.make_gymnasium(
-            self._name, num_envs=len(slots), num_threads=1, seed=seeds.tolist(), **self._args
+            self._name, num_envs=len(seeds), num_threads=1, seed=seeds, **self._args
         )
+        # Some of those made ahead are never played, so a costly one, such as Atari's, is not.
+        is_cheap = time.perf_counter() - started < _CHEAP_SECONDS * len(seeds)
+        self._ahead = max(self._ahead, _EPISODES_AHEAD * is_cheap)
         self._space, self._action_space = pool.observation_space, pool.action_space
         self._channels_first = _has_channels_first(self._space)
         self._made += 1
         self._pools[self._made] = pool
-        missing = max(0, slots.max() + 1 - len(self._places))
-        self._places = np.pad(self._places, ((0, missing), (0, 0)))
-        self._places[slots, 0], self._places[slots, 1] = self._made, np.arange(len(slots))
-        self._pools = {n: self._pools[n] for n in set(self._places[:, 0].tolist()) - {0}}
-        beat()
-        return self._leaves(pool.reset()[0], self._space)
+        self._unused = {episode: index for index, episode in enumerate(episodes)}
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> Stepped:
         beat()

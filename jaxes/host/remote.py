@@ -14,7 +14,7 @@ from jaxes.envs import Transition
 from jaxes.errors import JaxesError, check_choice
 from jaxes.host.block_program import finite
 from jaxes.host.callbacks import on_host
-from jaxes.host.env import HostEnv
+from jaxes.host.env import HostEnv, next_seed
 from jaxes.host.fleet import Fleet, History
 from jaxes.host.pool import default_workers
 from jaxes.host.spaces import blank
@@ -81,14 +81,14 @@ class Remote:
         )
         return ticket, Transition((), self._obs_tree.unflatten(obs), *rest)
 
-    def reset(self, ticket: jax.Array, mask: jax.Array, seeds: jax.Array) -> tuple[jax.Array, Any]:
+    def reset(self, ticket: jax.Array, mask: jax.Array) -> tuple[jax.Array, Any]:
         """New episodes in `mask`. The ticket stays valid: vmap may discard a branch's results."""
 
-        def reset(fleet: Fleet, _: np.ndarray, mask: np.ndarray, seeds: np.ndarray) -> Any:
-            return fleet.reset(mask, seeds)
+        def reset(fleet: Fleet, _: np.ndarray, mask: np.ndarray) -> Any:
+            return fleet.reset(mask, next_seed(fleet.history.seed))
 
         like = self._obs_like(mask)
-        return self._observed(*self._spend(reset, like, ticket, mask, seeds, keep=True))
+        return self._observed(*self._spend(reset, like, ticket, mask, keep=True))
 
     def history(self, ticket: jax.Array, like: History) -> History:
         def copy(fleet: Fleet, *_: Any) -> History:

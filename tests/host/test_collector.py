@@ -5,6 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxes
+from jaxes.host import envpool_env
+from jaxes.host.env import next_seed
 from jaxes.rollouts import make_collector
 from tests.host_envs import Walk
 
@@ -115,3 +117,19 @@ def test_ppo_on_envpool_resumes_in_mid_episode_exactly():
     assert 0 < history.length.max() < 150
     resumed = jax.jit(build(workers=2).step)(jax.device_get(state))
     np.testing.assert_equal(jax.device_get(resumed), jax.device_get(step(state)))
+
+
+def test_envpool_episodes_that_are_made_ahead_are_those_of_their_seeds(monkeypatch):
+    monkeypatch.setattr(envpool_env, "_CHEAP_SECONDS", np.inf)
+    make = functools.partial(envpool_env.EnvpoolSimulators, "LunarLander-v3", {}, 50)
+    streams, seeds, slots = make(), np.int32([5, 6, 7]), np.arange(3)
+    streams.reset(slots, seeds)
+    for turn in range(30):
+        ended = slots[[[0], [2, 0], [0], [1]][turn % 4]]
+        seeds[ended], alone, fire = next_seed(seeds[ended]), make(), np.full(3, 2)
+        np.testing.assert_equal(
+            streams.reset(ended, seeds[ended]), alone.reset(ended, seeds[ended])
+        )
+        (obs,), (expected,) = streams.step(slots, fire).obs, alone.step(ended, fire[ended]).obs
+        np.testing.assert_array_equal(obs[ended], expected)
+    assert streams._made == 3

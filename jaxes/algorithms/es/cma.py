@@ -9,6 +9,9 @@ differs from sqrt(a) I only in the span of the z, so S comes from a matrix of th
 size. The update is exact, costs population x weights^2, and cannot make C indefinite.
 """
 
+import functools
+import importlib
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,6 +19,7 @@ import jax.numpy as jnp
 from evosax.algorithms import CMA_ES
 from evosax.algorithms.distribution_based.base import State
 from flax import struct
+from threadpoolctl import ThreadpoolController
 
 from jaxes.algorithms.es.noise import normal_rows
 
@@ -31,6 +35,10 @@ class CMAState(State):
 
 class FactoredCMA(CMA_ES):
     """evosax's learning rates, weights and step-size control, around a factored matrix."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        _use_one_lapack_thread()
 
     def _init(self, key: jax.Array, params: Any) -> Any:
         zeros = jnp.zeros(self.num_dims)
@@ -69,6 +77,19 @@ class FactoredCMA(CMA_ES):
 
         std = self.update_std(state.std * scale, length, params)
         return state.replace(mean=mean, std=std, p_std=p_std, p_c=p_c, A=factor)
+
+
+@functools.cache
+def _use_one_lapack_thread() -> None:
+    """JAX calls SciPy's LAPACK, whose threads wait for each other by spinning.
+
+    On matrices as small as these they gain nothing, and beside a busy core they lose fiftyfold.
+    NumPy's wheels have a library of their own, which is left alone.
+    """
+    importlib.import_module("scipy.linalg")  # loads the library
+    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+        if not Path(library.filepath).parent.name.startswith("numpy"):
+            library.set_num_threads(1)
 
 
 def _update_factor(

@@ -1,10 +1,14 @@
+from pathlib import Path
+
 import cma
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from evosax.algorithms import CMA_ES
+from threadpoolctl import threadpool_info
 
+import jaxes
 from tests.algorithms.es.probes import KEY, climb, generation, quick_climb, search_of
 from tests.emitters import usual_jit
 
@@ -93,3 +97,9 @@ def test_long_runs_stay_finite_on_an_endless_slope_a_ridge_and_noise(population)
 
     states = jax.jit(jax.vmap(last_state))(jnp.arange(3))
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(states))
+
+
+def test_lapack_is_left_one_thread():
+    jaxes.search("cma-es", np.zeros(3))
+    threads = {Path(x["filepath"]).parent.name: x["num_threads"] for x in threadpool_info()}
+    assert threads["scipy.libs"] == 1
