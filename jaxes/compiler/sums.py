@@ -17,6 +17,8 @@ from jaxes.compiler.targets import cpu_sums
 
 # A result that is not a product is written out for each sample. Past this size, XLA is faster.
 _LARGEST_COLUMN = 4096
+# Past this many numbers for each sample, a tile outgrows a core's cache.
+_MOST_FACTORS = 16_384
 
 
 def summed(f: Callable[[Any], Any], samples: Any) -> Any:
@@ -50,6 +52,8 @@ def summed(f: Callable[[Any], Any], samples: Any) -> Any:
     closed = jax.make_jaxpr(head)(*(x[0] for x in arrays))
     if other := {aval.dtype for aval in closed.out_avals} - {F32}:
         raise FuseError(f"only float32 is summed, not {other.pop()}")
+    if (factors := sum(aval.size for aval in closed.out_avals)) > _MOST_FACTORS:
+        raise FuseError(f"each sample has {factors:,} numbers to multiply, over {_MOST_FACTORS:,}")
     program, live, shared = compile_program(closed, cpu_sums.style())
     if any(map(is_half, [*arrays, *shared])):
         raise FuseError("a kernel that sums takes no float16")

@@ -100,7 +100,7 @@ def test_the_threads_change_nothing(monkeypatch):
     monkeypatch.setattr(cpu, "_LEAST_WORK_PER_THREAD", 1)
     xs, totals = normal(4096, 20), []
     for cores in (1, 5):
-        monkeypatch.setattr(cpu, "_usable_cores", lambda cores=cores: cores)
+        monkeypatch.setattr(cpu, "usable_cores", lambda cores=cores: cores)
         run = jax.jit(lambda xs: summed(lambda x: jnp.einsum("i,j->ij", x, x), xs))
         totals += [np.asarray(run(xs)) for _ in range(5)]
     assert all(np.array_equal(total, totals[0]) for total in totals)
@@ -121,11 +121,23 @@ def test_one_nan_reaches_only_its_own_sums():
 
 @pytest.mark.parametrize(
     ("f", "cause"),
-    [(lambda x: x.argmax(), "only float32"), (lambda x: jnp.outer(x, x), "not one of matrix")],
+    [
+        (lambda x: x.argmax(), "only float32"),
+        (lambda x: jnp.outer(x, x), "not one of matrix"),
+        (lambda x: jnp.tile(x, (200, 1)).T @ jnp.ones((200, 99)), "to multiply"),
+    ],
 )
 def test_what_it_cannot_sum_is_refused(f, cause):
     with pytest.raises(jaxes.FuseError, match=cause):
         summed(f, normal(4, 70))
+
+
+def test_much_work_in_few_parts_is_left_to_xla_on_many_cores(monkeypatch):
+    monkeypatch.setattr(cpu, "usable_cores", lambda: 64)
+    f = lambda xs: summed(lambda x: jnp.einsum("i,j->ij", x, x), xs)
+    assert jax.eval_shape(f, normal(256, 20)).shape == (20, 20)
+    with pytest.raises(jaxes.FuseError, match="too few parts"):
+        jax.eval_shape(f, normal(256, 1000))
 
 
 def test_a_loop_that_waits_may_first_be_read_inside_a_branch():

@@ -50,7 +50,7 @@ class Job(NamedTuple):
     @property
     def workers(self) -> int:
         calls = -(-self.items // self.lanes)
-        return max(1, min(_usable_cores(), calls, self.work // _LEAST_WORK_PER_THREAD))
+        return max(1, min(usable_cores(), calls, self.work // _LEAST_WORK_PER_THREAD))
 
 
 def launch(program: Program, live: Live, grid: Grid, results: list[Any]) -> Callable[..., Any]:
@@ -109,5 +109,5 @@ def launcher_source(job: Job, copies: str) -> str:
     return "\n".join([handler, copies])
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return len(allowed_cores())

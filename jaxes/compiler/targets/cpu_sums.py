@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxes.compiler.failure import FuseError
 from jaxes.compiler.grid import Grid
 from jaxes.compiler.ir import F32, Program, Style
 from jaxes.compiler.passes import Live
@@ -22,6 +23,8 @@ from jaxes.compiler.targets.cpu_tile import ALIGNMENT, Tile
 
 # A part's totals are cleared, and later added to the others. That costs as much as five samples.
 _SAMPLES_IN_A_PART, _MOST_PARTS = 256, 64
+# XLA also divides the columns of a large product among cores. These two are estimates.
+_MOST_CORES_FOR_A_PART, _WORK_THAT_XLA_DIVIDES = 2, 2_000_000
 # The launcher takes one part at a time, and leaves its number at the start of the scratch memory.
 _PART_NUMBERS = """
 define internal void @copy_in(ptr %scratch, ptr %buffers, i64 %part, i32 %lane, i1 %squares) {
@@ -66,20 +69,17 @@ def launch(
     )
     work = tiles * (live.cost(live.top) + int(starts[-1]) * tile.lanes // 8)
     job = cpu.Job(parts, 1, len(grid.spans) + 1, ALIGNMENT + tile.scratch_size, work)
+    if parts * _MOST_CORES_FOR_A_PART < min(cpu.usable_cores(), work // _WORK_THAT_XLA_DIVIDES):
+        raise FuseError("the batch has too few parts for so many cores")
     totals = jax.ShapeDtypeStruct((parts, int(starts[-1])), F32)
     run = cpu.call(job, source, _PART_NUMBERS, [totals], entry="part", level=2)
 
     def sums(*args: Any) -> list[jax.Array]:
-        total = _added_in_pairs(list(run(*args)[0]))
+        total = functools.reduce(jax.lax.add, run(*args)[0])  # XLA fuses these, and not a `sum`
         pairs = zip(adders, starts, strict=False)
         return [adder.unpack(total[start : start + adder.size]) for adder, start in pairs]
 
     return sums
-
-
-def _added_in_pairs(rows: list[jax.Array]) -> jax.Array:
-    """XLA's own `sum` over a first axis is several times slower."""
-    return functools.reduce(jax.lax.add, rows)
 
 
 def _part_source(

@@ -66,8 +66,8 @@ def climb(search, fitness_of, start, generations, key=KEY):
     return jax.lax.scan(step, search.init(key, start), jax.random.split(key, generations))
 
 
-def quick_climb(*arguments):
-    return jax.jit(lambda: climb(*arguments))()
+def quick_climb(*arguments, jit=jax.jit):
+    return jit(lambda: climb(*arguments))()
 
 
 def assert_trees_close(a, b, **tolerances):

@@ -9,7 +9,6 @@ from scipy.linalg import expm
 from jaxes.algorithms.es import strategy_names
 from tests.algorithms.es.probes import (
     KEY,
-    climb,
     generation,
     quick_climb,
     run,
@@ -120,5 +119,5 @@ def test_repaired_strategies_reach_the_end_of_a_valley(
     scales = jnp.full(size, narrowness).at[0].set(1)
     search = search_of(strategy, size, population=population, sigma=1.0)
     depth = lambda x: -(scales * x * x).sum()
-    state, _ = usual_jit(lambda: climb(search, depth, jnp.full(size, 30.0), generations))()
+    state, _ = quick_climb(search, depth, jnp.full(size, 30.0), generations, jit=usual_jit)
     assert np.abs(state.mean).max() < 0.01

@@ -97,7 +97,7 @@ def test_an_axis_that_nothing_reads_adds_no_work():
 
 
 def test_more_workers_than_threads(monkeypatch):
-    monkeypatch.setattr(cpu, "_usable_cores", lambda: 64)
+    monkeypatch.setattr(cpu, "usable_cores", lambda: 64)
     monkeypatch.setattr(cpu, "_LEAST_WORK_PER_THREAD", 1)
     f, (n,), *_ = CASES["loops"]
     assert_fuses(f, n.repeat(50))
