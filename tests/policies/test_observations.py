@@ -5,6 +5,7 @@ import pytest
 
 import jaxes
 from jaxes.envs import Box, Discrete
+from jaxes.envs.spaces import zeros
 from jaxes.policies import MLP, Conv, Moments, Policy
 from jaxes.policies.observations import channels_last
 from tests.algorithms.es.probes import KEY, small_es
@@ -121,8 +122,9 @@ def test_the_critic_sees_every_key_unless_some_are_named():
     ],
 )
 def test_keys_that_do_not_fit_get_one_line(space, keys, message):
+    env = Probe(observe=lambda state: zeros(space), observation_space=space)
     with pytest.raises(jaxes.JaxesError, match=message):
-        jaxes.init_params(Probe(observation_space=space), MLP(), KEY, policy_obs=keys)
+        jaxes.init_params(env, MLP(), KEY, policy_obs=keys)
 
 
 def test_a_discrete_part_is_one_hot_from_its_start():
