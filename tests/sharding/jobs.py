@@ -1,6 +1,5 @@
 """Small runs to compare across devices. As a program, each process prints their results."""
 
-import functools
 import json
 import sys
 from pathlib import Path
@@ -11,11 +10,12 @@ from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, PartitionSpec
 
 import jaxes
-from jaxes.algorithms.es import openai_es
 
 ITERATIONS = 4
 POLICY = {"hidden": (3,)}
-es, ppo = (functools.partial(build, tuned=False) for build in (jaxes.es, jaxes.ppo))
+# Importing evosax starts JAX, so `jaxes.es` must not be touched before the cluster is joined.
+es = lambda *args, **settings: jaxes.es(*args, tuned=False, **settings)
+ppo = lambda *args, **settings: jaxes.ppo(*args, tuned=False, **settings)
 # No population divides by four.
 JOBS = {
     "openai-es": lambda **on: es(
@@ -83,6 +83,8 @@ def in_the_users_own_map():
 
 if __name__ == "__main__":
     jaxes.join_cluster()
+    from jaxes.algorithms.es import openai_es
+
     openai_es._LEAST_NOISE_TO_DIVIDE = 15  # of four devices' jobs, only the first divides its noise
     results = {name: stepped(job()) for name, job in JOBS.items()}
     if jax.process_count() == 1:
