@@ -13,6 +13,7 @@ from jaxes.envs.brax_import import envs, mjx, physics
 from jaxes.envs.physics_env import PhysicsEnv
 from jaxes.envs.protocol import Env
 from jaxes.errors import JaxesError
+from jaxes.temporary import replaced
 
 _USUAL_EPISODE_LENGTH = 1000
 # The first is always "jax", and the others size the buffers of the Warp physics.
@@ -37,7 +38,9 @@ def from_name(name: str, args: dict[str, Any]) -> Env:
             raise JaxesError(f"Playground has no randomiser for {name}; leave randomize out")
     overrides = {k: list(v) if isinstance(v, tuple) else v for k, v in overrides.items()}
     try:
-        with physics(), jax.core.eval_context():  # a sweep builds its algorithm under jit
+        # Playground's Reacher compares versions as text, to which 3.17 comes before 3.3.
+        version = replaced(vars(importlib.import_module("mujoco")), __version__="3.9")
+        with version, physics(), jax.core.eval_context():  # a sweep builds its algorithm under jit
             stock = playground.registry.load(name, config, overrides | {"impl": "jax"})
         return _wrap(stock, name, args, randomize)
     except JaxesError:

@@ -41,6 +41,10 @@ def test_a_task_plays_as_the_stock_one():
         state = after.state
 
 
+def test_reacher_loads_though_it_misreads_mujocos_version():
+    assert jaxes.make_env("playground:ReacherEasy").action_space.shape == (2,)
+
+
 def test_go1s_randomiser_draws_each_episodes_physics(menagerie):
     env = jaxes.make_env(GO1, randomize=True)
     drawn = jax.jit(jax.vmap(lambda key: env.reset(key)[0].randomized))(jax.random.split(KEY, 8))
