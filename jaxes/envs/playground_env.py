@@ -37,11 +37,12 @@ def from_name(name: str, args: dict[str, Any]) -> Env:
         if randomize is None:
             raise JaxesError(f"Playground has no randomiser for {name}; leave randomize out")
     overrides = {k: list(v) if isinstance(v, tuple) else v for k, v in overrides.items()}
+    overrides |= {"impl": "jax"} if "impl" in config else {}  # one task has no other physics
     try:
         # Playground's Reacher compares versions as text, to which 3.17 comes before 3.3.
         version = replaced(vars(importlib.import_module("mujoco")), __version__="3.9")
         with version, physics(), jax.core.eval_context():  # a sweep builds its algorithm under jit
-            stock = playground.registry.load(name, config, overrides | {"impl": "jax"})
+            stock = playground.registry.load(name, config, overrides)
         return _wrap(stock, name, args, randomize)
     except JaxesError:
         raise
