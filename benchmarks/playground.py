@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 
-PATIENCE = 150  # seconds for each task
+PATIENCE = 300  # seconds for each task
 
 
 def row(task: str) -> str:
