@@ -46,7 +46,7 @@ def repeated(step: Any, state: Any, work: Work) -> Iterator[tuple[float, None]]:
         yield iterations * each, None
 
 
-def build_jaxes(work: Work, **more: Any) -> Any:
+def build_jaxes(work: Work) -> Any:
     import jaxes
 
     network = functools.partial(jaxes.Conv, channels=(work.channels,))
@@ -60,7 +60,6 @@ def build_jaxes(work: Work, **more: Any) -> Any:
         tuned=False,
         normalize_obs=False,
         normalize_rewards=False,
-        **more,
     )
 
 

@@ -87,9 +87,8 @@ class EnvpoolSimulators:
         self._pools: dict[int, Any] = {}  # numbered from 1, in the order of their making
         self._places = np.zeros((0, 2), np.int32)  # [slot]: its pool, and its index there
         self._seeds = np.zeros(0, np.int32)  # [slot]
-        self._unused: dict[
-            tuple[int, int], int
-        ] = {}  # indices in the newest pool, by slot and seed
+        # Indices in the newest pool, by slot and seed.
+        self._unused: dict[tuple[int, int], int] = {}
         self._made = self._ahead = 0
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> Leaves:
